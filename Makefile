@@ -1,0 +1,41 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --no-compile --disable-pip-version-check -c constraints.txt
+
+.PHONY: demo test lint format migration constraints chaos
+
+demo: .venv/.run
+	$(BIN)/tidemill demo
+
+test: .venv/.dev
+	$(BIN)/pytest -n 2 --dist loadfile $(ARGS)
+
+lint: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+format: .venv/.dev
+	$(BIN)/ruff check --fix-only .
+	$(BIN)/ruff format .
+
+# No format is released yet, so the one initial migration is written afresh.
+migration: .venv/.dev
+	rm -f src/tidemill/store/migrations/0*.py
+	$(BIN)/django-admin makemigrations store --no-header --settings tidemill.store.settings
+	$(BIN)/ruff format src/tidemill/store/migrations
+
+constraints:
+	$(BIN)/python -m pip list --format freeze --exclude tidemill --exclude pip --exclude setuptools > constraints.txt
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/.run: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) -e .
+	touch $@
+
+.venv/.dev: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) -e '.[dev]'
+	touch $@ .venv/.run

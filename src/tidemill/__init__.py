@@ -1,0 +1,1 @@
+"""Tidemill: a self-hosted scheduler and monitor for data pipelines."""

@@ -1,0 +1,57 @@
+"""A workspace as steps see it: its connections and models, with no state database behind them."""
+
+from functools import cached_property
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, Any, cast
+
+import msgspec
+
+from tidemill.core.errors import NotFound, suggest
+from tidemill.core.masking import Masker
+from tidemill.home import Home
+from tidemill.spec.connections.base import WAREHOUSE, Connection, Use, parse_connection
+from tidemill.spec.models import Model
+
+if TYPE_CHECKING:
+    from tidemill.warehouse.protocol import Warehouse
+
+
+class Workspace(msgspec.Struct, dict=True):
+    id: int
+    name: str
+    # Grows with each change to the workspace's definitions.
+    revision: int
+    timezone: str
+    project: str
+    connection_data: dict[str, dict[str, Any]]
+    model_data: dict[str, dict[str, Any]]
+    secrets: list[str]
+
+    @cached_property
+    def home(self) -> Home:
+        return Home(Path(self.project))
+
+    @cached_property
+    def mask(self) -> Masker:
+        return Masker(self.secrets)
+
+    @cached_property
+    def models(self) -> dict[str, Model]:
+        return {name: Model.model_validate(data) for name, data in self.model_data.items()}
+
+    def connection(self, name: str) -> Connection:
+        if name not in self.connection_data:
+            raise NotFound(f"No connection is named '{name}'. {suggest(name, self.connection_data)}")
+        return parse_connection(self.connection_data[name])
+
+    def connect(self, name: str, use: Use) -> Any:
+        """The connector that serves this use of the connection."""
+        connection = self.connection(name)
+        if use not in connection.connectors:
+            raise NotFound(f"'{name}' is of kind {connection.kind}, which cannot be used as a {use}.")
+        return resolve_name(connection.connectors[use])(name, connection, self)
+
+    def warehouse(self, name: str = WAREHOUSE) -> "Warehouse":
+        """A new session, in which the workspace's models can be read. The caller closes it."""
+        return cast("Warehouse", self.connect(name, "warehouse"))

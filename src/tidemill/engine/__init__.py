@@ -1,0 +1,1 @@
+"""The scheduler's loop, its lease and its workers."""

@@ -1,0 +1,1 @@
+"""The definitions that users write, and the project files that hold them."""

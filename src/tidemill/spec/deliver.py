@@ -1,0 +1,7 @@
+"""A job's `deliver:`."""
+
+from tidemill.spec.steps import Shorthand
+
+
+class Deliver(Shorthand):
+    pass

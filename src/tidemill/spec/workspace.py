@@ -1,0 +1,28 @@
+"""A workspace's own settings."""
+
+from datetime import timedelta
+
+from pydantic import Field, field_validator
+
+from tidemill.core.errors import BadInput
+from tidemill.spec.base import Definition, Duration, Name, Timezone
+
+GRIDS = (2, 3, 4, 5, 6, 10, 12, 15, 20, 30, 60)
+
+
+class Budget(Definition):
+    run_time: Duration = Field(description="For each calendar month")
+
+
+class Settings(Definition):
+    name: Name = "main"
+    timezone: Timezone = "UTC"
+    grid: Duration | None = Field(None, description="Every start falls on a multiple of this")
+    budget: Budget | None = None
+
+    @field_validator("grid")
+    @classmethod
+    def _divides_an_hour(cls, grid: timedelta | None) -> timedelta | None:
+        if grid is not None and grid.total_seconds() / 60 not in GRIDS:
+            raise BadInput(f"A grid must divide an hour evenly. Use {', '.join(f'{m}m' for m in GRIDS)}.")
+        return grid

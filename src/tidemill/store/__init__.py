@@ -1,0 +1,1 @@
+"""The state database: its models, its queries and the scheduler's wake-up."""

@@ -1,0 +1,3 @@
+"""What the state database needs of Django."""
+
+INSTALLED_APPS: list[str] = []

@@ -1,0 +1,1 @@
+"""The embedded DuckDB server, its client and the SQL guard."""

@@ -1,0 +1,33 @@
+import uuid
+
+import psycopg
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.support.programs import postgres_server
+from tests.support.steps import Mill
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def mill(tmp_path):
+    return Mill(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def postgres_cluster():
+    with postgres_server() as url:
+        yield url
+
+
+@pytest.fixture
+def postgres_url(postgres_cluster):
+    """A new, empty database."""
+    name = f"test_{uuid.uuid4().hex}"
+    with psycopg.connect(postgres_cluster, autocommit=True) as admin:
+        admin.execute(f"create database {name}")
+    return f"{postgres_cluster.rpartition('/')[0]}/{name}"
