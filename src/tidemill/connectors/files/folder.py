@@ -1,0 +1,70 @@
+"""A place that holds files. The scheduler lists local folders, so this module imports nothing heavy."""
+
+from contextlib import AbstractContextManager
+from datetime import datetime
+from fnmatch import fnmatchcase
+from pathlib import Path, PurePosixPath
+from pkgutil import resolve_name
+from typing import BinaryIO, NamedTuple, Protocol, cast
+
+from tidemill.connectors.workspace import Workspace
+from tidemill.core.errors import BadInput
+from tidemill.spec.connections.files import Files, is_hidden
+
+FOLDERS = {"file": "local:LocalFolder", "s3": "s3:Bucket", "http": "web:WebFolder", "https": "web:WebFolder"}
+
+
+class Entry(NamedTuple):
+    # Relative to the folder, with forward slashes.
+    name: str
+    size: int
+    modified: datetime
+
+
+class Folder(Protocol):
+    def write(self, path: str) -> AbstractContextManager[BinaryIO]:
+        """The file appears whole and durably when the block ends, or not at all."""
+
+    def list(self, glob: str) -> list[Entry]:
+        """By name. `*` stays within a folder, `**` crosses them, and neither matches hidden files."""
+
+    def fetch(self, entry: Entry, scratch: Path) -> Path:
+        """The file on this machine: itself, or a copy in `scratch`."""
+
+    def remove(self, path: str) -> None:
+        """Does nothing if there is no such file."""
+
+    def test(self) -> None: ...
+
+
+def connect(name: str, definition: Files, workspace: Workspace) -> Folder:
+    folder = resolve_name(f"tidemill.connectors.files.{FOLDERS[definition.scheme]}")
+    return cast(Folder, folder(name, definition, workspace))
+
+
+def inside(path: str) -> tuple[str, ...]:
+    """The parts of a path that stays in its folder."""
+    parts = PurePosixPath(path).parts
+    if not parts or path.startswith("/") or ".." in parts or "\0" in path:
+        raise BadInput(f"'{path}' is not a path inside the connection's folder. Leave out '..' and a leading '/'.")
+    return parts
+
+
+def is_pattern(part: str) -> bool:
+    return any(mark in part for mark in "*?[")
+
+
+def matches(name: str, pattern: str) -> bool:
+    """For one part of a path. A name such as `sales [old].csv` matches itself, and `*.csv` matches `A.CSV`."""
+    return name == pattern or (
+        is_pattern(pattern) and not is_hidden(name) and fnmatchcase(name.lower(), pattern.lower())
+    )
+
+
+def path_matches(names: tuple[str, ...], patterns: tuple[str, ...]) -> bool:
+    if not names or not patterns:
+        return names == patterns
+    if patterns[0] == "**":
+        deeper = not is_hidden(names[0]) and (len(patterns) == len(names) == 1 or path_matches(names[1:], patterns))
+        return deeper or path_matches(names, patterns[1:])
+    return matches(names[0], patterns[0]) and path_matches(names[1:], patterns[1:])
