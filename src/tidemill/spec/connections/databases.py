@@ -1,0 +1,80 @@
+"""Connections to databases."""
+
+from typing import ClassVar, Literal
+from urllib.parse import parse_qsl, unquote, urlsplit
+
+from pydantic import Field, field_validator
+
+from tidemill.core.errors import BadInput
+from tidemill.spec.connections.base import Connection
+from tidemill.spec.sync import DatabaseTable, SyncTable
+
+REMOTE_OPTIONS = {"application_name", "channel_binding", "connect_timeout", "options", "password", "sslmode", "user"}
+
+
+class Server(Connection):
+    sync_table: ClassVar[type[SyncTable]] = DatabaseTable
+    # The first is the one that its driver expects.
+    schemes: ClassVar[tuple[str, ...]]
+
+    url: str
+
+    @field_validator("url")
+    @classmethod
+    def _is_a_url(cls, url: str) -> str:
+        scheme, _, rest = url.strip().partition("://")
+        example = f"{cls.schemes[0]}://user:password@host/database"
+        # SQLAlchemy's spelling, as in postgresql+psycopg2://, names the same server.
+        if scheme.partition("+")[0].lower() not in cls.schemes or not rest:
+            raise BadInput(f"Expected a URL such as {example}.")
+        try:
+            parts = urlsplit(url.strip())
+            # The driver would take part of the password for the host, and quote it in its error.
+            broken = parts.netloc.count("@") > 1 or "@" in parts.path + parts.fragment
+            broken = broken or ("," not in parts.netloc and parts.port == 0)
+        except ValueError:
+            broken = True
+        if broken:
+            raise BadInput(f"Expected a URL such as {example}. In a password, write @ / ? # as %40 %2F %3F %23.")
+        return f"{cls.schemes[0]}://{rest}"
+
+
+class Postgres(Server):
+    connectors = {
+        "source": "tidemill.connectors.postgres.source:PostgresSource",
+        "warehouse": "tidemill.connectors.postgres.warehouse:connect",
+    }
+    schemes = ("postgresql", "postgres")
+
+    kind: Literal["postgres"] = "postgres"
+
+    @property
+    def reaches_host(self) -> bool:
+        """A local socket signs in as the operator's account, and some options name local files."""
+        parts = urlsplit(self.url)
+        options = {name for name, _ in parse_qsl(parts.query)}
+        hosts = unquote(parts.netloc.rpartition("@")[2]).split(",")
+        return any(host[:1] in "/:@" for host in hosts) or not options <= REMOTE_OPTIONS
+
+
+class MySql(Server):
+    connectors = {"source": "tidemill.connectors.mysql:MySqlSource"}
+    schemes = ("mysql", "mariadb")
+
+    kind: Literal["mysql"] = "mysql"
+
+    @property
+    def reaches_host(self) -> bool:
+        return "ssl_ca" in dict(parse_qsl(urlsplit(self.url).query))
+
+
+class Sqlite(Connection):
+    connectors = {"source": "tidemill.connectors.sqlite:SqliteSource"}
+    sync_table: ClassVar[type[SyncTable]] = DatabaseTable
+
+    kind: Literal["sqlite"] = "sqlite"
+    path: str = Field(min_length=1)
+
+    @property
+    def reaches_host(self) -> bool:
+        return True
