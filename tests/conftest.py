@@ -6,6 +6,8 @@ from hypothesis import HealthCheck, settings
 
 from tests.support.programs import postgres_server
 from tests.support.steps import Mill
+from tidemill.home import Home
+from tidemill.warehouse import launch
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -15,7 +17,8 @@ settings.load_profile("seeded")
 
 @pytest.fixture
 def mill(tmp_path):
-    return Mill(tmp_path)
+    yield Mill(tmp_path)
+    launch.stop(Home(tmp_path), 1)
 
 
 @pytest.fixture(scope="session")

@@ -1,16 +1,22 @@
 """The one way in which steps reach a warehouse, whatever its engine."""
 
+import re
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
+from datetime import datetime, timedelta
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
 import pyarrow as pa
 
+from tidemill.core.errors import TidemillError
+
 # By name, as `$name` in the SQL.
 Parameters = Mapping[str, object]
 # Tables that one statement can select from by name: Arrow batches (read once), or Parquet files.
 Data = Mapping[str, pa.RecordBatchReader | pa.Table | Sequence[Path]]
+# In the metadata of each field that `read` gives: the engine's name for the type.
+TYPE = b"tidemill.type"
 
 
 class Table(NamedTuple):
@@ -20,6 +26,11 @@ class Table(NamedTuple):
     def __str__(self) -> str:
         return f"{self.schema}.{self.name}"
 
+    @classmethod
+    def named(cls, name: str) -> "Table":
+        schema, _, table = name.partition(".")
+        return cls(schema, table)
+
     @property
     def sql(self) -> str:
         return f"{quote(self.schema)}.{quote(self.name)}"
@@ -27,6 +38,28 @@ class Table(NamedTuple):
 
 def quote(identifier: str) -> str:
     return '"' + identifier.replace('"', '""') + '"'
+
+
+def literal(text: str | None) -> str:
+    return "null" if text is None else "'" + text.replace("'", "''") + "'"
+
+
+class SqlError(TidemillError):
+    """The engine's own message, and the line that it points at."""
+
+    def __init__(self, problem: str, line: int | None = None, sql: str = "", source: str = "") -> None:
+        self.problem, self.line = problem, line
+        lines = sql.split("\n")
+        shown = f": {lines[line - 1].strip()[:200]}" if line and line <= len(lines) else ""
+        place = " of ".join(filter(None, [f"line {line}" if line else "", source]))
+        super().__init__(f"{problem}\n{'At' if line else 'In'} {place}{shown}" if place else problem)
+
+    @classmethod
+    def parse(cls, message: str, sql: str, lines_before: int = 0) -> "SqlError":
+        """DuckDB and PostgreSQL both quote the place as `LINE 3: …`, above a pointer."""
+        if not (found := re.search(r"\n+LINE (\d+):.*\n *\^+", message)):
+            return cls(message.strip())
+        return cls((message[: found.start()] + message[found.end() :]).strip(), int(found[1]) + lines_before, sql)
 
 
 class Warehouse(Protocol):
@@ -55,6 +88,12 @@ class Warehouse(Protocol):
 
     def publish(self, table: Table) -> None:
         """Says, inside the transaction that wrote it, that a table has changed."""
+
+    def last_written(self, table: Table) -> datetime | None:
+        """When a sync, a cache or a script last changed the table. None if none has."""
+
+    def limit_reads(self, time: timedelta) -> None:
+        """From now on, a `read` that takes longer fails."""
 
     def interrupt(self) -> None:
         """Stops the running statement. May be called from another thread."""

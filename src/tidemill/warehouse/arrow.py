@@ -1,0 +1,57 @@
+"""Arrow values on the wire and in Python."""
+
+from collections.abc import Iterator
+from decimal import Decimal
+from typing import Any
+
+import pyarrow as pa
+
+from tidemill.warehouse.protocol import Parameters
+
+# How DuckDB writes an infinite date or timestamp, in days or ticks.
+INFINITE = {32: 2**31 - 1, 64: 2**63 - 1}
+
+
+def pack(data: pa.Table | pa.RecordBatch) -> pa.Buffer:
+    sink = pa.BufferOutputStream()
+    with pa.ipc.new_stream(sink, data.schema) as writer:
+        writer.write(data)
+    return sink.getvalue()
+
+
+def unpack(body: bytearray) -> pa.Table:
+    return pa.ipc.open_stream(body).read_all()
+
+
+def as_row(parameters: Parameters) -> pa.RecordBatch:
+    return pa.record_batch(
+        {
+            name: [Decimal(value) if isinstance(value, int) and not -(2**63) <= value < 2**63 else value]
+            for name, value in parameters.items()
+        }
+    )
+
+
+def values(column: pa.Array | pa.ChunkedArray) -> list[Any]:
+    """Like `to_pylist`, but a date or time that Python cannot hold, such as infinity, comes as text."""
+    try:
+        return list(column.to_pylist())
+    except (OverflowError, ValueError):
+        return [_value(scalar) for scalar in column]
+
+
+def rows(data: pa.Table | pa.RecordBatch) -> Iterator[tuple[Any, ...]]:
+    return zip(*map(values, data.columns), strict=True)
+
+
+def _value(scalar: pa.Scalar) -> Any:
+    try:
+        return scalar.as_py()
+    except (OverflowError, ValueError):
+        if pa.types.is_struct(scalar.type):
+            return {name: _value(item) for name, item in scalar.items()}
+        if pa.types.is_nested(scalar.type):
+            return values(scalar.values)
+        if abs(scalar.value) == INFINITE[scalar.type.bit_width]:
+            return "infinity" if scalar.value > 0 else "-infinity"
+        return scalar.cast(pa.string()).as_py()

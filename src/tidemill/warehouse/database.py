@@ -1,0 +1,75 @@
+"""The open DuckDB file, locked down, and what its sessions share."""
+
+import os
+import shutil
+import threading
+import warnings
+from collections.abc import Callable
+
+import duckdb
+
+from tidemill.warehouse.guard import Guard
+from tidemill.warehouse.launch import Address
+from tidemill.warehouse.protocol import literal
+
+MEMORY = "TIDEMILL_WAREHOUSE_MEMORY"
+SETTINGS: dict[str, str | bool | int | float | list[str]] = {
+    # A newer DuckDB must not write a file that the release before it cannot open.
+    "storage_compatibility_version": "v2.0.0",
+    "autoinstall_known_extensions": False,
+    "autoload_known_extensions": False,
+    "allow_community_extensions": False,
+    "allow_persistent_secrets": False,
+    "python_enable_replacements": False,
+    "enable_external_file_cache": False,
+}
+
+
+class Database:
+    def __init__(self, address: Address) -> None:
+        warnings.filterwarnings("ignore", "Arrow output on a DB-API result")
+        self.scratch = address.scratch
+        shutil.rmtree(self.scratch, ignore_errors=True)
+        self.scratch.mkdir()
+        self.connection = duckdb.connect(address.database, config=SETTINGS | {"temp_directory": str(self.scratch)})
+        self.connection.execute(
+            f"""set memory_limit = {literal(os.environ.get(MEMORY) or self._half_of_memory())};
+            set allowed_configs = ['TimeZone'];
+            set enable_external_access = false;
+            set lock_configuration = true"""
+        )
+        self.guard = Guard(self.connection)
+        self.locks = TableLocks()
+        # Two sessions that make one schema would conflict.
+        self.making_schema = threading.Lock()
+        # DuckDB refuses all work after a fatal error, until the file is opened again.
+        self.broken = False
+
+    def close(self) -> None:
+        self.connection.close()
+
+    def _half_of_memory(self) -> str:
+        # DuckDB's own default is 80%, and it knows a container's limit.
+        amount, unit = self.connection.execute("select current_setting('memory_limit')").fetchall()[0][0].split()
+        return f"{float(amount) * 50 / 80:.2f} {unit}"
+
+
+class TableLocks:
+    """A session takes all its tables at once, so sessions cannot deadlock."""
+
+    def __init__(self) -> None:
+        self._held: set[str] = set()
+        self._changed = threading.Condition()
+
+    def acquire(self, names: set[str], given_up: Callable[[], bool]) -> None:
+        with self._changed:
+            while self._held & names:
+                if given_up():
+                    raise duckdb.InterruptException
+                self._changed.wait(0.05)
+            self._held |= names
+
+    def release(self, names: set[str]) -> None:
+        with self._changed:
+            self._held -= names
+            self._changed.notify_all()

@@ -1,0 +1,236 @@
+"""One client's session inside the server."""
+
+import re
+import shutil
+import time
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+from typing import Any
+
+import duckdb
+import pyarrow as pa
+
+from tidemill.core.errors import BadInput, Forbidden, TidemillError
+from tidemill.warehouse.arrow import pack, unpack
+from tidemill.warehouse.database import MEMORY, Database
+from tidemill.warehouse.guard import Cursor, without_semicolon, words
+from tidemill.warehouse.protocol import TYPE, Parameters, SqlError, literal, quote
+from tidemill.warehouse.staging import staged
+from tidemill.warehouse.wire import Message, Wire
+
+BATCH_ROWS = 32_768
+# Arrow would garble these, so they leave as text.
+AS_TEXT = re.compile(r"""("[^"]*"|'[^']*')|\b(UHUGEINT|TIME WITH TIME ZONE|BIT|BIGNUM|VARIANT|GEOMETRY)\b(?! \w)""")
+Reply = tuple[Message, pa.Table | pa.RecordBatch | None]
+
+
+@dataclass
+class Stream:
+    cursor: Cursor
+    resources: ExitStack
+    seconds_left: float | None
+    schema: pa.Schema = None
+    batches: pa.RecordBatchReader = None
+
+
+class Session:
+    def __init__(self, database: Database, id: str, timezone: str) -> None:
+        self.id = id
+        self.gone = False
+        self._database, self._timezone = database, timezone
+        self._cursor = self._new_cursor()
+        self._streams: dict[int, Stream] = {}
+        self._locked: set[str] = set()
+        self._failed = False
+        # While a request is served: its cursor, and when it must stop.
+        self._busy: Cursor | None = None
+        self._deadline: float | None = None
+        self._interrupted = False
+
+    def interrupt(self) -> None:
+        self._interrupted = True
+
+    def enforce(self) -> None:
+        """Called again and again from another thread, because an interrupt between statements is lost."""
+        if (cursor := self._busy) and self._must_stop():
+            with suppress(duckdb.Error):
+                cursor.interrupt()
+
+    def serve(self, wire: Wire) -> None:
+        while True:
+            request, body = wire.receive()
+            self._busy, self._deadline, self._interrupted = self._cursor, None, False
+            for stream in request.pop("abandoned", ()):
+                self._end_stream(stream)
+            if body:
+                request["parameters"] = unpack(body).to_pylist()[0]
+            try:
+                reply, data = getattr(self, f"do_{request.pop('op')}")(**request)
+            except Exception as error:
+                reply, data = self._explain(error, request.get("sql", "")), None
+                self._failed |= "stream" not in request
+                self._end_stream(request.get("stream", 0))
+            self._busy = None
+            wire.send(reply, b"" if data is None else pack(data))
+
+    def close(self) -> None:
+        for stream in list(self._streams):
+            self._end_stream(stream)
+        self._cursor.close()
+        self._database.locks.release(self._locked)
+        shutil.rmtree(self._database.scratch / self.id, ignore_errors=True)
+
+    def do_begin(self, tables: list[str], schemas: list[str]) -> Reply:
+        self._database.locks.acquire(set(tables), self._must_stop)
+        self._locked, self._failed = set(tables), False
+        with self._database.making_schema:
+            for schema in schemas:
+                self._cursor.execute(f"create schema if not exists {quote(schema)}")
+        self._cursor.begin()
+        return {}, None
+
+    def do_commit(self) -> Reply:
+        self._busy = None
+        # DuckDB would roll back and say nothing.
+        if self._failed:
+            raise TidemillError("Nothing was saved, because an earlier statement of the transaction failed.")
+        self._cursor.commit()
+        return self._unlock()
+
+    def do_rollback(self) -> Reply:
+        self._busy = None
+        with suppress(duckdb.TransactionException):  # a failed commit has ended it already
+            self._cursor.rollback()
+        return self._unlock()
+
+    def do_execute(self, sql: str, data: Message, parameters: Parameters | None = None) -> Reply:
+        self._database.guard.any_statement(self._cursor, sql)
+        with staged(self._cursor, data, self._database.scratch / self.id):
+            counts = [self._change(statement, parameters) for statement in self._cursor.extract_statements(sql)]
+        return {"counts": counts}, None
+
+    def do_script(self, sql: str, parameters: Parameters | None = None) -> Reply:
+        counts, end = [], 0
+        for statement in self._cursor.extract_statements(sql):
+            text = statement.query
+            start = max(sql.find(text, end), end)
+            end = start + len(text)
+            # The script is one transaction already.
+            if statement.type == duckdb.StatementType.TRANSACTION and words(text)[0] not in ("rollback", "abort"):
+                continue
+            self._database.guard.script(self._cursor, text)
+            try:
+                counts.append(
+                    self._change(
+                        self._cursor.extract_statements("\n" * sql.count("\n", 0, start) + text)[0], parameters
+                    )
+                )
+            except duckdb.Error as error:
+                first_line = sql.count("\n", 0, end - len(text.lstrip())) + 1
+                self._failed = True
+                return self._explain(error, sql, first_line), None
+        return {"counts": counts}, None
+
+    def do_query(self, sql: str, data: Message, parameters: Parameters | None = None) -> Reply:
+        self._database.guard.any_statement(self._cursor, sql)
+        with staged(self._cursor, data, self._database.scratch / self.id):
+            self._select(self._cursor, sql, parameters)
+            return {}, self._cursor.to_arrow_table()
+
+    def do_rows(self, sql: str) -> Reply:
+        """A few rows of text and numbers, for which Arrow would cost more than the query."""
+        return {"rows": self._cursor.execute(sql).fetchall()}, None
+
+    def do_read(
+        self, stream: int, sql: str, data: Message, seconds: float | None, parameters: Parameters | None = None
+    ) -> Reply:
+        resources = ExitStack()
+        cursor = self._busy = resources.enter_context(self._new_cursor())
+        opened = self._streams[stream] = Stream(cursor, resources, seconds)
+        self._deadline = None if seconds is None else time.monotonic() + seconds
+        self._database.guard.read(cursor, sql)
+        resources.enter_context(staged(cursor, data, self._database.scratch / self.id))
+        cursor.execute("begin transaction read only")
+        types = self._select(cursor, sql, parameters)
+        opened.batches = cursor.to_arrow_reader(BATCH_ROWS)
+        fields = zip(opened.batches.schema, types, strict=True)
+        opened.schema = pa.schema(field.with_metadata({TYPE: kind}) for field, kind in fields)
+        return self.do_fetch(stream)
+
+    def do_fetch(self, stream: int) -> Reply:
+        opened = self._streams[stream]
+        self._busy = opened.cursor
+        if opened.seconds_left is not None:
+            self._deadline = self._deadline or time.monotonic() + opened.seconds_left
+        batches: list[pa.RecordBatch] = []
+        for batch in opened.batches:
+            batches.append(pa.RecordBatch.from_arrays(batch.columns, schema=opened.schema))
+            if batch.num_rows >= BATCH_ROWS or len(batches) > 1:
+                break
+        else:
+            self._end_stream(stream)
+        if self._deadline:
+            opened.seconds_left = self._deadline - time.monotonic()
+        return {"more": stream in self._streams}, pa.Table.from_batches(batches, opened.schema)
+
+    def _new_cursor(self) -> Cursor:
+        return self._database.connection.cursor().execute(f"set session TimeZone = {literal(self._timezone)}")
+
+    def _must_stop(self) -> bool:
+        return self.gone or self._interrupted or time.monotonic() > (self._deadline or float("inf"))
+
+    def _unlock(self) -> Reply:
+        self._database.locks.release(self._locked)
+        self._locked = set()
+        return {}, None
+
+    def _end_stream(self, stream: int) -> None:
+        if opened := self._streams.pop(stream, None):
+            opened.resources.close()
+
+    def _change(self, statement: duckdb.Statement, parameters: Parameters | None) -> int | None:
+        if self._must_stop():
+            raise duckdb.InterruptException
+        self._cursor.execute(statement, _named(statement, parameters))
+        if statement.type == duckdb.StatementType.SELECT or [c[0] for c in self._cursor.description] != ["Count"]:
+            for _ in self._cursor.to_arrow_reader(BATCH_ROWS):  # rows are computed only as they are fetched
+                pass
+            return None
+        return next((int(count) for (count,) in self._cursor.fetchall()), None)
+
+    def _select(self, cursor: Cursor, sql: str, parameters: Parameters | None) -> list[str]:
+        """Starts the query, and returns its columns' types."""
+        statement = cursor.extract_statements(sql)[-1]
+        named = _named(statement, parameters)
+        columns = [(name, str(kind)) for name, kind, *_ in cursor.execute(statement, named).description]
+        exact = [AS_TEXT.sub(lambda found: found[1] or "VARCHAR", kind) for _, kind in columns]
+        if exact != [kind for _, kind in columns]:
+            casts = (
+                f"#{n}::{kind} as {quote(name)}"
+                for n, ((name, _), kind) in enumerate(zip(columns, exact, strict=True), 1)
+            )
+            inner = without_semicolon(statement.query)
+            cursor.execute(f"select {', '.join(casts)} from ({inner}\n)", named)
+        return [kind for _, kind in columns]
+
+    def _explain(self, error: Exception, sql: str, first_line: int | None = None) -> Message:
+        message = str(error)
+        if isinstance(error, duckdb.FatalException) or "database has been invalidated" in message:
+            self._database.broken = True
+        elif isinstance(error, Forbidden):
+            return {"error": message, "forbidden": True}
+        elif self._interrupted:
+            message = "The statement was cancelled."
+        elif self._must_stop():
+            message = "The query passed its time limit. Narrow it, or make it a cached model."
+        elif "Out of Memory" in message:
+            message = f"{message.partition(chr(10))[0]}\nNarrow the query, or raise {MEMORY}."
+        parsed = SqlError.parse(message, sql)
+        return {"error": parsed.problem, "line": parsed.line or first_line}
+
+
+def _named(statement: duckdb.Statement, parameters: Parameters | None) -> dict[str, Any]:
+    given = {name.lower(): value for name, value in (parameters or {}).items()}
+    if missing := sorted(name for name in statement.named_parameters if name.lower() not in given):
+        raise BadInput(f"There is no value for ${missing[0]}. Steps have $slot, $interval_start and $interval_end.")
+    return {name: given[name.lower()] for name in statement.named_parameters}
