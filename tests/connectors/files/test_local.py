@@ -3,9 +3,9 @@ import sys
 
 import pytest
 
-from tidemill.connectors.files.folder import inside, path_matches
+from tidemill.connectors.files.folder import path_matches
 from tidemill.core.errors import BadInput, TidemillError
-from tidemill.spec.connections.files import data_stem
+from tidemill.spec.connections.files import data_stem, inside
 
 NAMES = ["a.csv", "B.CSV", "c [old].csv", "d.txt", ".e.csv", "~$f.csv", "2027/g.csv", "2027/01/h.csv", ".git/i.csv"]
 

@@ -3,12 +3,11 @@
 from contextlib import AbstractContextManager
 from datetime import datetime
 from fnmatch import fnmatchcase
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from pkgutil import resolve_name
 from typing import BinaryIO, NamedTuple, Protocol, cast
 
 from tidemill.connectors.workspace import Workspace
-from tidemill.core.errors import BadInput
 from tidemill.spec.connections.files import Files, is_hidden
 
 FOLDERS = {"file": "local:LocalFolder", "s3": "s3:Bucket", "http": "web:WebFolder", "https": "web:WebFolder"}
@@ -40,14 +39,6 @@ class Folder(Protocol):
 def connect(name: str, definition: Files, workspace: Workspace) -> Folder:
     folder = resolve_name(f"tidemill.connectors.files.{FOLDERS[definition.scheme]}")
     return cast(Folder, folder(name, definition, workspace))
-
-
-def inside(path: str) -> tuple[str, ...]:
-    """The parts of a path that stays in its folder."""
-    parts = PurePosixPath(path).parts
-    if not parts or path.startswith("/") or ".." in parts or "\0" in path:
-        raise BadInput(f"'{path}' is not a path inside the connection's folder. Leave out '..' and a leading '/'.")
-    return parts
 
 
 def is_pattern(part: str) -> bool:

@@ -8,10 +8,10 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import BinaryIO
 
-from tidemill.connectors.files.folder import Entry, inside, matches
+from tidemill.connectors.files.folder import Entry, matches
 from tidemill.connectors.workspace import Workspace
 from tidemill.core.errors import TidemillError
-from tidemill.spec.connections.files import Files, is_hidden
+from tidemill.spec.connections.files import Files, inside, is_hidden
 
 
 class LocalFolder:

@@ -1,0 +1,181 @@
+"""Reads plain files of one format into one table."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from tidemill.connectors.files import delimited, jsonfile
+from tidemill.connectors.files.layout import find_layout
+from tidemill.connectors.files.unpack import Plain, guess_encoding, in_utf8
+from tidemill.connectors.reading.session import Session, as_object
+from tidemill.connectors.reading.table import Chunk, Raw
+from tidemill.connectors.source import Batches
+from tidemill.core.errors import TidemillError
+from tidemill.spec.connections.files import FileTable
+
+THREADS = min(os.cpu_count() or 1, 4)
+Piece = Callable[[], pa.Table]
+
+
+@contextmanager
+def about(subject: str) -> Iterator[None]:
+    """Says which file, or which connection, an error is about."""
+    try:
+        yield
+    except TidemillError as error:
+        raise type(error)(f"{subject}: {error}") from None
+    except OSError as error:
+        raise TidemillError(f"{subject}: {error.strerror or error}. Check that it can be read.") from None
+
+
+class Reader:
+    def __init__(self, session: Session, scratch: Path) -> None:
+        self._session = session
+        self._scratch = scratch
+        self._fetch = session.fetch
+        self._table: FileTable = session.table
+        self._first: tuple[str, set[str]] | None = None
+        self._unnamed: set[str] = set()
+
+    def batches(self, files: Iterator[Plain]) -> Batches:
+        if (first := next(files, None)) is None:
+            return
+        alike = (_like(first, file) for file in chain([first], files))
+        if first.format == "parquet":
+            yield from chain.from_iterable(map(self._parquet, alike))
+        elif first.format == "json":
+            yield from self._session.batches(self._session.record_chunks(chain.from_iterable(map(self._json, alike))))
+        else:
+            for batch in self._session.batches(_gathered(chain.from_iterable(map(self._pieces, alike))), THREADS):
+                # What a delimiter at the end of each line, or a blank column in a sheet, leaves behind.
+                blank = [f.name for f in batch.schema if f.name in self._unnamed and pa.types.is_null(f.type)]
+                yield batch.drop_columns(blank)
+
+    def _parquet(self, file: Plain) -> Batches:
+        with about(file.name):
+            try:
+                with pq.ParquetFile(file.path, arrow_extensions_enabled=True, pre_buffer=False) as parquet:
+                    empty = [] if parquet.metadata.num_rows else [parquet.schema_arrow.empty_table()]
+                    for batch in chain(parquet.iter_batches(), empty):
+                        yield self._labelled(pa.table(batch), file)
+            except pa.ArrowException as error:
+                raise TidemillError(f"It is not a sound Parquet file ({error}). Check that it is complete.") from None
+
+    def _json(self, file: Plain) -> Iterator[list[Any]]:
+        table = self._table
+        with about(file.name):
+            path, start, end = self._text(file)
+            for page in jsonfile.pages(path, file.name, table.records, self._fetch.name, start, end):
+                yield [as_object(r) | {table.file_column: file.name} for r in page] if table.file_column else page
+
+    def _pieces(self, file: Plain) -> Iterator[tuple[int, Piece]]:
+        table = self._table
+        with about(file.name):
+            if file.format == "xlsx":
+                from tidemill.connectors.files.workbook import sheet_as_csv  # slow to load
+
+                self._session.chooser.workbook = True
+                path = sheet_as_csv(file.path, table.sheet, self._fetch.name, self._scratch)
+                start, end, delimiter = 0, path.stat().st_size, ","
+            else:
+                path, start, end = self._text(file)
+                delimiter = table.delimiter or ""
+            layout = find_layout(path, table, delimiter)
+            if layout and layout.spaced and file.format == "csv":
+                spaced, path = path, delimited.without_spaces(path, layout, self._scratch)
+                layout = find_layout(path, table, layout.delimiter)
+                start, end = (_same_line(spaced, path, offset) for offset in (start, end))
+            if layout is None:
+                self._fetch.report.warn(f"{file.name} is empty.")
+                return
+            if file.format == "csv":
+                self._fetch.choices["delimiter"] = layout.delimiter
+            if layout.titles and self._chose("header", layout.titles + 1):
+                say = self._fetch.report.warn if layout.unsure else self._fetch.report.log
+                say(f"{file.name}: line {layout.titles + 1} is taken for the header. Set 'header' if it is not.")
+            names = self._session.header(table.names or layout.header)
+            if table.header != 0 and not table.names:
+                self._unnamed |= {name for name, cell in zip(names, layout.header, strict=True) if not cell.strip()}
+            self._compare(file.name, set(names) - self._unnamed)
+            source = delimited.Delimited(path, layout, names)
+            for first, last in source.spans(max(start, layout.start), min(end, layout.end)):
+                yield last - first, partial(self._piece, file, source, first, last)
+
+    def _piece(self, file: Plain, source: delimited.Delimited, start: int, end: int) -> pa.Table:
+        with about(file.name):
+            return self._labelled(source.read(start, end), file)
+
+    def _labelled(self, rows: pa.Table, file: Plain) -> pa.Table:
+        if not (column := self._table.file_column):
+            return rows
+        if column.lower() in map(str.lower, rows.column_names):
+            raise TidemillError(f"It already has a column '{column}'. Give 'file_column' another name.")
+        return rows.append_column(column, pa.repeat(file.name, len(rows)))
+
+    def _text(self, file: Plain) -> tuple[Path, int, int]:
+        """The file in UTF-8, and the wanted bytes of that."""
+        encoding, word = (self._table.encoding, "") if self._table.encoding else guess_encoding(file.path)
+        if self._chose("encoding", encoding) and word and not encoding.startswith("utf"):
+            self._fetch.report.warn(
+                f"{file.name} is not UTF-8, and is read as {encoding}. If '{word}' looks wrong, set 'encoding'."
+            )
+        path = in_utf8(file.path, encoding, self._scratch)
+        start, end = file.start, file.path.stat().st_size if file.end is None else file.end
+        if path != file.path:
+            start, end = (_same_line(file.path, path, offset) for offset in (start, end))
+        return path, start, end
+
+    def _chose(self, option: str, value: object) -> bool:
+        """Records a choice, and says whether it is a new one."""
+        before, self._fetch.choices[option] = self._fetch.choices.get(option), value
+        return before != value
+
+    def _compare(self, name: str, columns: set[str]) -> None:
+        first, expected = self._first = self._first or (name, columns)
+        if differing := sorted(columns ^ expected):
+            self._first = name, columns
+            self._fetch.report.warn(
+                f"{first} and {name} do not have the same columns: {', '.join(differing[:10])}. "
+                "A column is empty in the rows of a file that lacks it."
+            )
+
+
+def _like(first: Plain, file: Plain) -> Plain:
+    if first.format != file.format and {first.format, file.format} != {"csv", "xlsx"}:
+        raise TidemillError(f"{first.name} and {file.name} are of different formats. Narrow 'path' to one.")
+    return file
+
+
+def _same_line(original: Path, copy: Path, offset: int) -> int:
+    """The place in a rewritten file that matches a line's end in the original."""
+    if offset in (0, original.stat().st_size):
+        return offset and copy.stat().st_size
+    with original.open("rb") as before, copy.open("rb") as after:
+        while before.tell() < offset and before.readline():
+            after.readline()
+        return after.tell()
+
+
+def _gathered(pieces: Iterable[tuple[int, Piece]]) -> Iterator[Chunk]:
+    """Small files are surveyed together: the cost is mostly by the call, not by the row."""
+    group: list[Piece] = []
+    total = 0
+    for size, piece in pieces:
+        group.append(piece)
+        if (total := total + size) >= delimited.PIECE // 2 or len(group) >= 500:
+            yield partial(_columns, group)
+            group, total = [], 0
+    if group:
+        yield partial(_columns, group)
+
+
+def _columns(pieces: list[Piece]) -> dict[str, Raw]:
+    table = pa.concat_tables([piece() for piece in pieces], promote_options="default").combine_chunks()
+    return {name: table[name].chunk(0) if len(table) else pa.array([], pa.string()) for name in table.column_names}

@@ -1,0 +1,83 @@
+"""Writes a sheet out as CSV, so that titles, totals and numbers typed as text are all read by one set of rules."""
+
+import csv
+import re
+import warnings
+import zipfile
+from collections.abc import Iterator
+from datetime import datetime, time, timedelta
+from decimal import Decimal
+from pathlib import Path
+from typing import Any
+
+import openpyxl
+
+from tidemill.connectors.files.unpack import scratch_file
+from tidemill.core.errors import TidemillError, suggest
+
+MAX_CELLS = 200_000_000
+
+
+def sheet_as_csv(path: Path, wanted: str | None, table: str, scratch: Path) -> Path:
+    with path.open("rb") as file, warnings.catch_warnings(action="ignore"), scratch_file(scratch) as ragged:
+        try:
+            book = openpyxl.load_workbook(file, read_only=True, data_only=True)
+            sheet = _choose(book.worksheets, wanted, table)
+            sheet.reset_dimensions()  # some programs write wrong ones
+            width = height = 0
+            with Path(ragged.name).open("w", encoding="utf-8", newline="") as written:
+                writer = csv.writer(written)
+                for cells in _rows(sheet):
+                    writer.writerow(cells)
+                    width, height = max(width, len(cells)), height + 1
+                    if max(width, 100) * height > MAX_CELLS:
+                        raise TidemillError(f"The sheet spans over {MAX_CELLS:,} cells. Delete the stray ones.")
+        except (zipfile.BadZipFile, OSError, KeyError, ValueError, TypeError, IndexError, SyntaxError) as error:
+            raise TidemillError(f"It is not a sound XLSX workbook ({error}). Save it again as .xlsx.") from None
+    with (
+        scratch_file(scratch) as padded,
+        Path(ragged.name).open(encoding="utf-8", newline="") as text,
+        Path(padded.name).open("w", encoding="utf-8", newline="") as written,
+    ):
+        csv.writer(written).writerows(cells + [""] * (width - len(cells)) for cells in csv.reader(text))
+    return Path(padded.name)
+
+
+def _choose(sheets: list[Any], wanted: str | None, table: str) -> Any:
+    for sheet in sheets:
+        if sheet.title.strip().lower() == (wanted or table).strip().lower():
+            return sheet
+    if wanted:
+        raise TidemillError(f"It has no sheet named '{wanted}'. {suggest(wanted, [sheet.title for sheet in sheets])}")
+    shown = [sheet for sheet in sheets if sheet.sheet_state == "visible"]
+    used = [sheet for sheet in shown if len(shown) == 1 or any(_rows(sheet))]
+    if len(used) > 1:
+        raise TidemillError(f"It has several sheets. Set 'sheet' to one of: {', '.join(s.title for s in used)}.")
+    return (used or sheets)[0]
+
+
+def _rows(sheet: Any) -> Iterator[list[str]]:
+    for row in sheet.iter_rows():
+        cells = [_text(cell) for cell in row]
+        while cells and not cells[-1]:
+            cells.pop()
+        yield cells
+
+
+def _text(cell: Any) -> str:
+    match value := cell.value:
+        case None:
+            return ""
+        case bool():
+            return str(value).lower()
+        # A postcode stored as 1220 and shown as 01220.
+        case int() if re.fullmatch("00+", cell.number_format or ""):
+            return str(value).zfill(len(cell.number_format))
+        case float():
+            return format(Decimal(repr(value)), "f").removesuffix(".0")
+        case datetime() if value.time() == time():
+            return value.date().isoformat()
+        case timedelta():
+            minutes, seconds = divmod(abs(value.total_seconds()), 60)
+            return f"{'-' * (value < timedelta())}{minutes // 60:02.0f}:{minutes % 60:02.0f}:{seconds:02g}"
+    return str(value)

@@ -1,0 +1,92 @@
+"""Surveys JSON values column by column. Objects become structs and arrays lists, so they stay queryable."""
+
+from decimal import Decimal
+from itertools import accumulate, chain, repeat
+from types import NoneType
+from typing import Any
+
+import msgspec
+import pyarrow as pa
+
+from tidemill.connectors.reading import cells, dates, numbers
+from tidemill.connectors.reading.findings import MAX_KEYS, Finding
+from tidemill.core.errors import TidemillError
+
+MAX_DEPTH = 32
+
+# No number passes through a float.
+decoder = msgspec.json.Decoder(float_hook=Decimal)
+encoder = msgspec.json.Encoder(decimal_format="number")
+
+
+def columns_of(records: list[dict[str, Any]], keys: list[str]) -> dict[str, list[Any]]:
+    return {key: list(map(dict.get, records, repeat(key))) for key in keys}
+
+
+def keys_of(records: list[dict[str, Any]]) -> list[str]:
+    first = records[0].keys() if records else ()
+    if len(set().union(*records)) == len(first):
+        return list(first)
+    return list(dict.fromkeys(chain.from_iterable(records)))
+
+
+def as_text(values: list[Any]) -> pa.Array:
+    """Strings as they are, and all else as JSON."""
+    texts = [value if value is None or type(value) is str else encoder.encode(value) for value in values]
+    return pa.array(texts, pa.string())
+
+
+def survey(values: list[Any], final: pa.DataType | None = None, depth: int = 0) -> tuple[Finding, pa.Array]:
+    """`final` is the type of the whole column, once that is known. It says which parts are text."""
+    if depth > MAX_DEPTH:
+        raise TidemillError(f"its values are nested over {MAX_DEPTH} levels deep. Set its type to text under 'types'.")
+    kinds = set(map(type, values))
+    gaps = NoneType in kinds
+    kinds.discard(NoneType)
+    if not kinds:
+        return Finding(), pa.nulls(len(values))
+    if final == pa.string():
+        return Finding("text"), as_text(values)
+    if kinds == {str}:
+        return _strings(pa.array(values, pa.string()))
+    if kinds == {bool}:
+        return Finding("boolean"), pa.array(values, pa.bool_())
+    if kinds <= {int, Decimal}:
+        return _numbers(values, kinds)
+    if kinds == {dict} or kinds == {list}:
+        mask = pa.array([value is None for value in values]) if gaps else None
+        nothing = kinds.copy().pop()()
+        filled = [nothing if value is None else value for value in values] if gaps else values
+        if kinds == {list}:
+            finding, items = survey(list(chain.from_iterable(filled)), final and final.value_type, depth + 1)
+            offsets = pa.array(accumulate(map(len, filled), initial=0), pa.int32())
+            return Finding("list", children={"item": finding}), pa.ListArray.from_arrays(offsets, items, mask=mask)
+        if len(keys := keys_of(filled)) <= MAX_KEYS:
+            parts = {
+                key: survey(column, final and final.field(key).type, depth + 1)
+                for key, column in columns_of(filled, keys).items()
+            }
+            finding = Finding("object", children={key: part[0] for key, part in parts.items()})
+            if not parts:
+                return finding, pa.array(values, pa.struct([]))
+            return finding, pa.StructArray.from_arrays([part[1] for part in parts.values()], keys, mask=mask)
+    return Finding("text"), as_text(values)
+
+
+def _strings(texts: pa.Array) -> tuple[Finding, pa.Array]:
+    """JSON has numbers of its own, so "42" is text. It has no dates, so ISO 8601 ones are read as such."""
+    if iso := dates.read_iso(texts):
+        return Finding("date", dict.fromkeys(dates.WAYS, iso[0])), iso[1]
+    return Finding("text"), texts
+
+
+def _numbers(values: list[Any], kinds: set[type]) -> tuple[Finding, pa.Array]:
+    if kinds == {int}:
+        try:
+            whole = pa.array(values, pa.int64())
+            return Finding("number", {".": numbers.of_integers(whole)}), whole
+        except OverflowError:
+            pass
+    texts = pa.array([None if value is None else str(value) for value in values], pa.string())
+    readings = numbers.read(texts, ".")
+    return cells.found("number", readings, texts, "") if readings else (Finding("text"), texts)
