@@ -2,11 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from tidemill.core.errors import suggest
 from tidemill.spec.base import Mistake
 from tidemill.spec.connections.base import Connection, Use
-from tidemill.spec.models import Model
+
+if TYPE_CHECKING:
+    from tidemill.spec.models import Model
 
 PURPOSES: dict[Use, str] = {
     "source": "be synced from",
@@ -21,7 +24,7 @@ class Scope:
     job: str
     title: str
     connections: Mapping[str, Connection]
-    models: Mapping[str, Model]
+    models: Mapping[str, "Model"]
 
     def connection(self, name: str, use: Use | tuple[Use, ...], *place: str | int) -> Connection:
         """The connection of that name, which must serve the use (or one of the uses)."""

@@ -83,7 +83,7 @@ class SqlStep(Step):
 
     def resolve(self, scope: Scope) -> Step:
         connection = scope.connection(self.connection, "warehouse", "connection")
-        reads, writes = script_tables(self.sql, self.connection, connection)
+        reads, writes = script_tables(self.sql, self.connection, connection, scope.models)
         return self.model_copy(
             update={"reads": sorted({*self.reads, *reads}), "writes": sorted({*self.writes, *writes})}
         )

@@ -1,52 +1,203 @@
-"""What is the same on every engine."""
+"""What is the same on every engine: transactions, the record of writes, and models."""
 
+import secrets
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from datetime import timedelta
-from typing import Any
+from datetime import UTC, datetime, timedelta
+from typing import Any, TypeVar
 
+import msgspec
 import pyarrow as pa
 
-from tidemill.warehouse.protocol import Data, Parameters, Table
+from tidemill.core.errors import TidemillError
+from tidemill.spec.syntax import Effects, effects
+from tidemill.warehouse import records
+from tidemill.warehouse.protocol import Data, Parameters, SqlError, Table
+from tidemill.warehouse.records import ANY_TABLE, RECORDS, Build, Record
+from tidemill.warehouse.views import Views
+
+T = TypeVar("T")
 
 
 class SqlWarehouse(ABC):
-    dialect: str
+    """A `Warehouse` that can also hold models and caches."""
 
-    def __init__(self) -> None:
+    dialect: str
+    temp_schema: str
+    # Nothing writes to it except through this class.
+    sees_all_writes = False
+
+    def __init__(self, owner: str, place: str) -> None:
+        self.views = Views(self, owner, place)
         self._read_limit: timedelta | None = None
-        self._in_transaction = False
+        # None outside a transaction.
+        self._written: dict[str, Record] | None = None
 
     def read(self, sql: str, parameters: Parameters | None = None, *, data: Data | None = None) -> pa.RecordBatchReader:
-        return self._read(sql, parameters, data)
+        return self.awaiting_models(sql, lambda: self._read(sql, parameters, data), again=not data)
 
     def script(self, sql: str, parameters: Parameters | None = None) -> int | None:
-        with self.transaction():
-            counts = [count for count in self._script(sql, parameters) if count is not None]
-        return sum(counts) if counts else None
+        atomic = self._atomic(sql)
+        counts = self.awaiting_models(sql, lambda: self._recorded(sql, lambda: self._script(sql, parameters)), atomic)
+        return sum(filter(None, counts)) if any(count is not None for count in counts) else None
+
+    def query(self, sql: str, parameters: Parameters | None = None, *, data: Data | None = None) -> pa.Table:
+        return self.awaiting_models(sql, lambda: self._query(sql, parameters, data), again=not data)
 
     def execute(self, sql: str, parameters: Parameters | None = None, *, data: Data | None = None) -> int:
-        return sum(filter(None, self._execute(sql, parameters, data)))
+        # Inside a transaction, the caller publishes.
+        if self._written is not None:
+            return sum(filter(None, self._execute(sql, parameters, data)))
+        return sum(filter(None, self._recorded(sql, lambda: self._execute(sql, parameters, data))))
+
+    def transaction(self, *tables: Table, wait: bool = True) -> AbstractContextManager[None]:
+        return self._transaction([str(table).lower() for table in tables], [table.schema for table in tables], wait)
+
+    def publish(self, table: Table) -> None:
+        with self.transaction(table):
+            self._keep_records()
+            self.note_write(str(table).lower(), Record())
+
+    def publish_cache(self, table: Table, build: Build, *, new: bool) -> None:
+        self.note_write(str(table), Record(owner=self.views.owner, build=build), new=new)
+
+    def note_write(self, name: str, record: Record, *, new: bool = False) -> None:
+        assert self._written is not None
+        record.written, record.version = datetime.now(UTC), secrets.token_hex(8)
+        records.save(self, name, record, new=new)
+        self._written[name] = record
+
+    def records(self, names: Iterable[str] | None = None) -> dict[str, Record]:
+        return records.load(self, names) if self._has_records() else {}
+
+    def last_written(self, table: Table) -> datetime | None:
+        name = str(table).lower()
+        record = self.records([name]).get(name, Record())
+        # A cache in another schema is read through a view that has the model's name.
+        if record.view and (cache := self.views.cache_of(name)) and cache != name:
+            return self.last_written(Table.named(cache))
+        return record.written
+
+    def limit_reads(self, time: timedelta) -> None:
+        self._read_limit = time
+
+    def awaiting_models(self, sql: str, work: Callable[[], T], again: bool = True) -> T:
+        """If the work misses a model, says what that is waiting for, or does it again if the wait is over."""
+        try:
+            return work()
+        except SqlError as error:
+            if self._written is not None or not error.about_missing_table or not self._has_records():
+                raise
+            if problem := self.views.problem_with(sql):
+                raise TidemillError(problem) from None
+            if problem is None or not again:
+                raise
+        return work()
 
     @contextmanager
-    def transaction(self, *tables: Table) -> Iterator[None]:
-        if self._in_transaction:
+    def _transaction(self, names: Sequence[str], schemas: Sequence[str], wait: bool = True) -> Iterator[None]:
+        if self._written is not None:
             yield
             return
-        self._in_transaction = True
+        written = self._written = dict[str, Record]()
         try:
-            self._begin(tables, sorted({table.schema for table in tables}))
+            self._begin(sorted(set(names)), sorted(set(schemas)), wait)
             yield
             self._commit()
         except BaseException:
             self._rollback()
             raise
         finally:
-            self._in_transaction = False
+            self._written = None
+        if written:
+            self.views.after_writing(written)
 
-    def publish(self, table: Table) -> None:
-        pass
+    def _recorded(self, sql: str, run: Callable[[], T]) -> T:
+        """Runs statements that do not say what they write."""
+        found = effects(sql, self.dialect)
+        names = [name for name in found.writes if not name.startswith(f"{RECORDS.schema}.")]
+        if self.sees_all_writes and not found.complete:
+            names.append(ANY_TABLE)
+        if not self._atomic(sql):
+            result = run()
+            with self._transaction(names, []):
+                self._note_effects(names, found)
+            return result
+        with self._transaction(names, []):
+            result = run()
+            self._note_effects(names, found)
+        return result
 
-    def limit_reads(self, time: timedelta) -> None:
-        self._read_limit = time
+    def _note_effects(self, names: list[str], found: Effects) -> None:
+        if not names or not self._has_records():
+            return
+        known = self.records(names)
+        for name in names:
+            record = Record() if name in found.replaced else known.get(name, Record())
+            if record.build:
+                record.build = msgspec.structs.replace(record.build, inputs=None)
+            self.note_write(name, record, new=name not in known)
+
+    def _atomic(self, sql: str) -> bool:
+        return True
+
+    def _has_records(self) -> bool:
+        return True
+
+    def _keep_records(self) -> None:  # noqa: B027
+        """Makes the table of records, where it is not made at the start."""
+
+    def unchanging_inputs(self, sql: str) -> list[str] | None:
+        """The tables that a SELECT reads, if its result is certain to depend on nothing else."""
+        return None
+
+    @abstractmethod
+    def rows(self, sql: str) -> list[Sequence[Any]]:
+        """Like `query`, for a few rows of text and numbers."""
+
+    @abstractmethod
+    def columns(self, table: Table) -> dict[str, str] | None: ...
+
+    @abstractmethod
+    def objects(self) -> dict[str, str]:
+        """For each `schema.name` in lower case, "table" or "view"."""
+
+    @abstractmethod
+    def holding(self, lock: str) -> AbstractContextManager[None]:
+        """A lock that outlasts transactions."""
+
+    @abstractmethod
+    def put_view(self, table: Table, sql: str, present: str | None) -> None:
+        """`present` is what has the name now. An error's line is one of `sql`."""
+
+    @abstractmethod
+    def put_table(
+        self, table: Table, sql: str, present: str | None, index: Sequence[str], data: Data | None
+    ) -> AbstractContextManager[tuple[Table, int]]:
+        """Gives the table that holds the query's rows, and their number. On leaving, it takes the place of `table`."""
+
+    @abstractmethod
+    def drop(self, table: Table, present: str) -> None: ...
+
+    @abstractmethod
+    def _read(self, sql: str, parameters: Parameters | None, data: Data | None) -> pa.RecordBatchReader: ...
+
+    @abstractmethod
+    def _query(self, sql: str, parameters: Parameters | None, data: Data | None) -> pa.Table: ...
+
+    @abstractmethod
+    def _execute(self, sql: str, parameters: Parameters | None, data: Data | None) -> list[int | None]:
+        """The rows that each statement changed."""
+
+    @abstractmethod
+    def _script(self, sql: str, parameters: Parameters | None) -> list[int | None]: ...
+
+    @abstractmethod
+    def _begin(self, locks: Sequence[str], schemas: Sequence[str], wait: bool) -> None: ...
+
+    @abstractmethod
+    def _commit(self) -> None: ...
+
+    @abstractmethod
+    def _rollback(self) -> None: ...

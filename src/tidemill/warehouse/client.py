@@ -3,7 +3,7 @@
 import itertools
 import secrets
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -13,15 +13,17 @@ from tidemill.core.errors import Forbidden, Interrupted, TidemillError
 from tidemill.warehouse import launch
 from tidemill.warehouse.arrow import as_row, pack, unpack
 from tidemill.warehouse.base import SqlWarehouse
-from tidemill.warehouse.protocol import Data, Parameters, SqlError, Table, literal
+from tidemill.warehouse.protocol import Busy, Data, Parameters, SqlError, Table, literal
 from tidemill.warehouse.wire import Message
 
 
 class DuckDBWarehouse(SqlWarehouse):
     dialect = "duckdb"
+    temp_schema = "temp"
+    sees_all_writes = True
 
     def __init__(self, address: launch.Address, timezone: str) -> None:
-        super().__init__()
+        super().__init__("this workspace", str(address.database))
         self._address = address
         self._wire, reply = launch.connect(address, {"op": "hello", "timezone": timezone})
         if "error" in reply:
@@ -31,19 +33,59 @@ class DuckDBWarehouse(SqlWarehouse):
         self._streams = itertools.count(1)
         self._abandoned: list[int] = []
 
-    def query(self, sql: str, parameters: Parameters | None = None, *, data: Data | None = None) -> pa.Table:
+    def _query(self, sql: str, parameters: Parameters | None, data: Data | None) -> pa.Table:
         return unpack(self._call("query", parameters, sql=sql, data=self._offer(data))[1])
 
     def rows(self, sql: str) -> list[Sequence[Any]]:
         return list(self._call("rows", sql=sql)[0]["rows"])
 
     def columns(self, table: Table) -> dict[str, str] | None:
+        place = "database_name = 'temp'"
+        if table.schema != self.temp_schema:
+            place = f"database_name = current_database() and lower(schema_name) = lower({literal(table.schema)})"
         found = self.rows(
-            f"""select column_name, data_type from duckdb_columns() where database_name = current_database()
-            and lower(schema_name) = lower({literal(table.schema)}) and lower(table_name) = lower({literal(table.name)})
-            order by column_index"""
+            f"""select column_name, data_type from duckdb_columns()
+            where {place} and lower(table_name) = lower({literal(table.name)}) order by column_index"""
         )
         return {row[0]: row[1] for row in found} or None
+
+    def objects(self) -> dict[str, str]:
+        listings = (
+            f"select lower(schema_name || '.' || {kind}_name), '{kind}' from duckdb_{kind}s() "
+            "where database_name = current_database()"
+            for kind in ("table", "view")
+        )
+        return {row[0]: row[1] for row in self.rows(" union all ".join(listings))}
+
+    def unchanging_inputs(self, sql: str) -> list[str] | None:
+        tables: list[str] | None = self._call("inputs", sql=sql)[0]["tables"]
+        return tables
+
+    @contextmanager
+    def holding(self, lock: str) -> Iterator[None]:
+        self._call("hold", lock=lock)
+        try:
+            yield
+        finally:
+            self._call("release", lock=lock)
+
+    def put_view(self, table: Table, sql: str, present: str | None) -> None:
+        self._put("view", table, sql, present)
+
+    @contextmanager
+    def put_table(
+        self, table: Table, sql: str, present: str | None, index: Sequence[str], data: Data | None
+    ) -> Iterator[tuple[Table, int]]:
+        # Others see the old table until the commit. Sorted rows serve DuckDB better than an index would.
+        yield table, self._put("table", table, sql, present, data)
+
+    def drop(self, table: Table, present: str) -> None:
+        self.execute(f"drop {present} if exists {table.sql}")
+
+    def _put(self, kind: str, table: Table, sql: str, present: str | None, data: Data | None = None) -> int:
+        if present and present != kind:
+            self.drop(table, present)
+        return self.execute(f"create {'or replace ' if present else ''}{kind} {table.sql} as {sql}", data=data)
 
     def interrupt(self) -> None:
         if wire := self._address.dial():
@@ -77,8 +119,9 @@ class DuckDBWarehouse(SqlWarehouse):
     def _script(self, sql: str, parameters: Parameters | None) -> list[int | None]:
         return list(self._call("script", parameters, sql=sql)[0]["counts"])
 
-    def _begin(self, tables: Sequence[Table], schemas: Sequence[str]) -> None:
-        self._call("begin", tables=[str(table).lower() for table in tables], schemas=schemas)
+    def _begin(self, locks: Sequence[str], schemas: Sequence[str], wait: bool) -> None:
+        if self._call("begin", tables=locks, schemas=schemas, wait=wait)[0]:
+            raise Busy
 
     def _commit(self) -> None:
         self._call("commit")

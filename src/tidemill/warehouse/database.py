@@ -8,6 +8,7 @@ from collections.abc import Callable
 
 import duckdb
 
+from tidemill.warehouse import records
 from tidemill.warehouse.guard import Guard
 from tidemill.warehouse.launch import Address
 from tidemill.warehouse.protocol import literal
@@ -38,6 +39,7 @@ class Database:
             set enable_external_access = false;
             set lock_configuration = true"""
         )
+        self.connection.execute(records.CREATE)
         self.guard = Guard(self.connection)
         self.locks = TableLocks()
         # Two sessions that make one schema would conflict.
@@ -61,13 +63,16 @@ class TableLocks:
         self._held: set[str] = set()
         self._changed = threading.Condition()
 
-    def acquire(self, names: set[str], given_up: Callable[[], bool]) -> None:
+    def acquire(self, names: set[str], given_up: Callable[[], bool], wait: bool = True) -> bool:
         with self._changed:
             while self._held & names:
+                if not wait:
+                    return False
                 if given_up():
                     raise duckdb.InterruptException
                 self._changed.wait(0.05)
             self._held |= names
+        return True
 
     def release(self, names: set[str]) -> None:
         with self._changed:

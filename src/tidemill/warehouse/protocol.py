@@ -44,6 +44,10 @@ def literal(text: str | None) -> str:
     return "null" if text is None else "'" + text.replace("'", "''") + "'"
 
 
+class Busy(TidemillError):
+    """Another session is writing the table."""
+
+
 class SqlError(TidemillError):
     """The engine's own message, and the line that it points at."""
 
@@ -54,12 +58,16 @@ class SqlError(TidemillError):
         place = " of ".join(filter(None, [f"line {line}" if line else "", source]))
         super().__init__(f"{problem}\n{'At' if line else 'In'} {place}{shown}" if place else problem)
 
+    @property
+    def about_missing_table(self) -> bool:
+        return re.search(r"(Table with name|relation|[Ss]chema) .* does not exist", self.problem) is not None
+
     @classmethod
-    def parse(cls, message: str, sql: str, lines_before: int = 0) -> "SqlError":
+    def parse(cls, message: str, sql: str) -> "SqlError":
         """DuckDB and PostgreSQL both quote the place as `LINE 3: …`, above a pointer."""
         if not (found := re.search(r"\n+LINE (\d+):.*\n *\^+", message)):
             return cls(message.strip())
-        return cls((message[: found.start()] + message[found.end() :]).strip(), int(found[1]) + lines_before, sql)
+        return cls((message[: found.start()] + message[found.end() :]).strip(), int(found[1]), sql)
 
 
 class Warehouse(Protocol):

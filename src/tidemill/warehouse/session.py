@@ -16,6 +16,7 @@ from tidemill.warehouse.database import MEMORY, Database
 from tidemill.warehouse.guard import Cursor, without_semicolon, words
 from tidemill.warehouse.protocol import TYPE, Parameters, SqlError, literal, quote
 from tidemill.warehouse.staging import staged
+from tidemill.warehouse.steady import unchanging_inputs
 from tidemill.warehouse.wire import Message, Wire
 
 BATCH_ROWS = 32_768
@@ -41,6 +42,7 @@ class Session:
         self._cursor = self._new_cursor()
         self._streams: dict[int, Stream] = {}
         self._locked: set[str] = set()
+        self._held: set[str] = set()
         self._failed = False
         # While a request is served: its cursor, and when it must stop.
         self._busy: Cursor | None = None
@@ -77,17 +79,31 @@ class Session:
         for stream in list(self._streams):
             self._end_stream(stream)
         self._cursor.close()
-        self._database.locks.release(self._locked)
+        self._database.locks.release(self._locked | self._held)
         shutil.rmtree(self._database.scratch / self.id, ignore_errors=True)
 
-    def do_begin(self, tables: list[str], schemas: list[str]) -> Reply:
-        self._database.locks.acquire(set(tables), self._must_stop)
+    def do_begin(self, tables: list[str], schemas: list[str], wait: bool) -> Reply:
+        if not self._database.locks.acquire(set(tables), self._must_stop, wait):
+            return {"busy": True}, None
         self._locked, self._failed = set(tables), False
         with self._database.making_schema:
             for schema in schemas:
                 self._cursor.execute(f"create schema if not exists {quote(schema)}")
         self._cursor.begin()
         return {}, None
+
+    def do_hold(self, lock: str) -> Reply:
+        self._database.locks.acquire({lock}, self._must_stop)
+        self._held.add(lock)
+        return {}, None
+
+    def do_release(self, lock: str) -> Reply:
+        self._held.remove(lock)
+        self._database.locks.release({lock})
+        return {}, None
+
+    def do_inputs(self, sql: str) -> Reply:
+        return {"tables": unchanging_inputs(self._cursor, sql, self._database.guard.functions)}, None
 
     def do_commit(self) -> Reply:
         self._busy = None

@@ -1,0 +1,193 @@
+"""Builds one model's cache. Its rows, its checks and the record of how it was made share one transaction."""
+
+import hashlib
+import re
+from contextlib import ExitStack
+from datetime import UTC, datetime
+
+from tidemill.core.durations import format_duration
+from tidemill.core.errors import BadInput, Conflict, suggest
+from tidemill.spec.cache import CacheStep, Refresh
+from tidemill.spec.models import Cache
+from tidemill.steps.cache.checks import Checker
+from tidemill.steps.cache.partitions import Choice, Partitions
+from tidemill.steps.cache.query import Query
+from tidemill.steps.context import Context
+from tidemill.steps.order import Result
+from tidemill.warehouse.base import SqlWarehouse
+from tidemill.warehouse.protocol import Data, Table, quote
+from tidemill.warehouse.records import ANY_TABLE, Build, Record
+
+REFRESH_KEYS = ("full", "values", "from", "to", "where")
+# Runs that a person asked for always build.
+ASKED_FOR = ("manual", "backfill")
+
+
+def run(step: CacheStep, context: Context) -> Result:
+    source = session(context, step.connection)
+    if step.cache is None:
+        return source.awaiting_models(" ".join(step.reads), lambda: _check_live(step, source, context))
+    builder = Builder(step, step.cache, source, session(context, step.cache.connection), context)
+    result = source.awaiting_models(" ".join(step.reads), builder.run)
+    context.log(result.skipped or f"{result.detail}: {result.rows:,} row{'' if result.rows == 1 else 's'}.")
+    return result
+
+
+def session(context: Context, connection: str) -> SqlWarehouse:
+    warehouse = context.warehouse(connection)
+    if not isinstance(warehouse, SqlWarehouse):
+        raise BadInput(f"The connection '{connection}' cannot hold models or caches.")
+    return warehouse
+
+
+def _check_live(step: CacheStep, source: SqlWarehouse, context: Context) -> Result:
+    query = Query(step)
+    with query.traced():
+        source.query(query.select("false"))
+    if step.checks:
+        Checker(step.model, query.sql, source, context).run(step.checks)
+    return Result(detail="Checked")
+
+
+class Builder:
+    def __init__(
+        self, step: CacheStep, cache: Cache, source: SqlWarehouse, target: SqlWarehouse, context: Context
+    ) -> None:
+        self._step, self._cache, self._context = step, cache, context
+        self._source, self._target = source, target
+        self._query = Query(step)
+        self._table = Table.named(cache.table(step.model))
+        options = (step.connection, self._query.sql, cache.index, cache.partition, context.workspace.timezone)
+        self._signature = hashlib.sha256(repr(options).encode()).hexdigest()[:32]
+        self._refresh = step.refresh or Refresh()
+        asked = {key: value for key, value in context.order.arguments.items() if key in REFRESH_KEYS}
+        if asked and cache.partition:
+            self._refresh = Refresh.model_validate(asked)
+            self._refresh.check(step.model, cache)
+
+    def run(self) -> Result:
+        name, now = str(self._table), datetime.now(UTC)
+        with self._target.transaction(self._table):
+            known = self._target.records([name, ANY_TABLE, *self._step.reads])
+            record = known.get(name, Record())
+            present = ("view" if record.view else "table") if record.owner else None
+            if not present and self._target.columns(self._table):
+                raise Conflict(
+                    f"{name} exists, and Tidemill did not make it as a cache. Drop or rename it, or rename the model."
+                )
+            versions = {table: known.get(table, Record()).version for table in (*self._step.reads, ANY_TABLE)}
+            last = record.build
+            why = self._why_in_full(last, now)
+            if last and not why and self._unchanged(last, versions):
+                self._check(self._table, "")
+                return Result(skipped="Its SQL and its inputs are unchanged since the last build.")
+            result = None
+            if last and not why and self._cache.partition:
+                result, why = self._in_part(last, versions, now)
+            if result is None:
+                result = self._in_full(present, why)
+                last = Build(self._signature, now, now, versions)
+            assert last
+            self._target.publish_cache(self._table, last, new=name not in known)
+            return result
+
+    def _why_in_full(self, last: Build | None, now: datetime) -> str:
+        every = self._cache.full_every
+        if last is None:
+            return "it is the first"
+        if last.signature != self._signature:
+            return "its SQL or options changed"
+        if self._refresh.full:
+            return "it was asked for"
+        if every is not None and now - last.full_at >= every and not self._refresh.chooses_partitions:
+            return f"one is due every {format_duration(every)}"
+        return ""
+
+    def _unchanged(self, last: Build, versions: dict[str, str | None]) -> bool:
+        if self._context.order.trigger in ASKED_FOR or self._refresh.chooses_partitions or last.inputs != versions:
+            return False
+        tables = self._target.unchanging_inputs(self._query.sql) if self._source is self._target else None
+        return tables is not None and all(versions.get(table) for table in tables)
+
+    def _in_full(self, present: str | None, why: str) -> Result:
+        cache = self._cache
+        self._context.progress("Building")
+        with ExitStack() as stack:
+            with self._query.traced():
+                sql, data = self._rows("true")
+                built, rows = stack.enter_context(self._target.put_table(self._table, sql, present, self._order, data))
+            if cache.partition:
+                self._partition(self._target.columns(built) or {})
+            self._check(built, ", so its last good table stays" if present == "table" else ", so it was not cached")
+        return Result(rows=rows, detail=f"Full build, because {why}" if why and cache.partition else "Full build")
+
+    def _in_part(self, last: Build, versions: dict[str, str | None], now: datetime) -> tuple[Result | None, str]:
+        """The result, or else why it must be built in full."""
+        target, table = self._target, self._table
+        columns = target.columns(table)
+        if columns is None:
+            return None, "its table was dropped"
+        partitions = Partitions(target, table, *self._partition(columns), self._context.order)
+        choice: Choice | None = None
+        if self._refresh.chooses_partitions:
+            choice = partitions.asked(self._refresh)
+        elif self._context.order.trigger == "backfill":
+            choice = partitions.of_interval()
+        if choice:
+            last.inputs = None
+        elif choice := partitions.recent(self._cache.lookback, last.current_at):
+            last.inputs, last.current_at = versions, now
+        else:
+            return None, "the lookback covers all of it"
+        self._context.progress(f"Building {choice.words}")
+        parameters = self._context.parameters
+        with self._query.traced():
+            sql, data = self._rows(choice.condition)
+            target.execute(f"create temp table tidemill_new as {sql}", parameters, data=data)
+        rows = None
+        if _fits(target.columns(Table(target.temp_schema, "tidemill_new")) or {}, columns):
+            names = ", ".join(map(quote, columns))
+            target.execute(f"delete from {table.sql} where {choice.condition}", parameters)
+            rows = target.execute(f"insert into {table.sql} ({names}) select {names} from tidemill_new")
+        target.execute("drop table tidemill_new")
+        if rows is None:
+            return None, "its columns changed"
+        self._check(table, ", so its last good table stays")
+        return Result(rows=rows, detail=f"Replaced {choice.words}"), ""
+
+    @property
+    def _order(self) -> list[str]:
+        return self._cache.index or ([self._cache.partition] if self._cache.partition else [])
+
+    def _rows(self, where: str) -> tuple[str, Data | None]:
+        """A SELECT that gives the rows on the target, and the data that it needs."""
+        order = f" order by {', '.join(map(quote, self._order))}" if self._order else ""
+        sql = self._query.select(where) if order or where != "true" else self._query.sql
+        if self._source is self._target:
+            return sql + order, None
+        return f"select * from tidemill_rows{order}", {
+            "tidemill_rows": self._source.read(sql, self._context.parameters)
+        }
+
+    def _partition(self, columns: dict[str, str]) -> tuple[str, str]:
+        wanted = self._cache.partition or ""
+        for name, kind in columns.items():
+            if name.lower() == wanted.lower():
+                return name, kind
+        raise BadInput(f"{self._step.model} has no column '{wanted}' to partition by. {suggest(wanted, columns)}")
+
+    def _check(self, table: Table, consequence: str) -> None:
+        if checks := self._step.checks:
+            Checker(self._step.model, f"select * from {table.sql}", self._target, self._context).run(
+                checks, consequence
+            )
+
+
+def _fits(new: dict[str, str], old: dict[str, str]) -> bool:
+    """PostgreSQL's unsized numbers arrive with as many decimals as their values need, which may be fewer."""
+
+    def same(ours: str, theirs: str) -> bool:
+        scales = [re.fullmatch(r"DECIMAL\(38,(\d+)\)", kind) for kind in (ours, theirs)]
+        return int(scales[0][1]) <= int(scales[1][1]) if scales[0] and scales[1] else ours == theirs
+
+    return list(new) == list(old) and all(same(new[name], old[name]) for name in new)
