@@ -1,1 +1,42 @@
-"""The command line."""
+"""The command line. Each command imports what it needs when it runs, so that `--help` is instant."""
+
+import os
+import signal
+import sys
+from importlib import import_module
+
+from tidemill.core.errors import BadInput, Forbidden, TidemillError
+
+# In the order of `--help`.
+COMMANDS = ("project", "running", "jobs", "history", "data", "people")
+
+
+def main() -> None:
+    from tidemill.cli.app import app
+
+    for module in COMMANDS:
+        import_module(f"tidemill.cli.{module}")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        app(prog_name="tidemill")
+    except BrokenPipeError:  # as in `tidemill logs 12 | head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except Exception as error:
+        if not (message := _explain(error)):
+            raise
+        from tidemill.cli.output import complain
+
+        complain(message)
+        sys.exit(2 if isinstance(error, BadInput | Forbidden) else 1)
+
+
+def _explain(error: Exception) -> str | None:
+    if isinstance(error, TidemillError):
+        return str(error)
+    if "disk is full" in str(error) or "No space left" in str(error):
+        return "The disk is full. Free some space and try again."
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.filename}: {error.strerror}."
+    if type(error).__name__ in ("OperationalError", "DatabaseError"):
+        return f"Cannot use the state database: {error}. Check the disk's space and the permissions of .tidemill."
+    return None

@@ -16,7 +16,7 @@ class Cycle(BadInput):
         self.names = names
 
 
-def logical_order(graph: Mapping[str, Iterable[str]]) -> list[str]:
+def logical_order(graph: Mapping[T, Iterable[T]]) -> list[T]:
     """Each name after all that it needs, and otherwise as written. Needs outside the graph are ignored."""
     names = list(graph)
     position = {name: index for index, name in enumerate(names)}
@@ -24,7 +24,7 @@ def logical_order(graph: Mapping[str, Iterable[str]]) -> list[str]:
     try:
         sorter.prepare()
     except CycleError as error:
-        raise Cycle(error.args[1]) from None
+        raise Cycle([str(name) for name in error.args[1]]) from None
     ready = [position[name] for name in sorter.get_ready()]
     heapify(ready)
     order = []

@@ -58,7 +58,7 @@ def _name(text: str) -> str:
     return text
 
 
-def _timezone(name: str) -> str:
+def check_timezone(name: str) -> str:
     try:
         ZoneInfo(name)
     except (KeyError, ValueError, OSError):
@@ -70,7 +70,7 @@ def _timezone(name: str) -> str:
 
 
 Name = Annotated[str, AfterValidator(_name)]
-Timezone = Annotated[str, AfterValidator(_timezone)]
+Timezone = Annotated[str, AfterValidator(check_timezone)]
 Duration = Annotated[
     timedelta,
     BeforeValidator(

@@ -1,7 +1,9 @@
 """A job's `deliver:`."""
 
+from typing import Literal
+
 from tidemill.spec.steps import Shorthand
 
 
 class Deliver(Shorthand):
-    pass
+    stale: Literal["wait", "send", "skip"] = "wait"

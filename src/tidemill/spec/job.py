@@ -53,6 +53,7 @@ class Job(Definition):
     on_files: FileTrigger | None = None
 
     due: Duration | None = Field(None, description="How long after its slot it should have ended")
+    max_age: Duration | None = Field(None, description="For a sync: deliveries wait while its data is older")
     timeout: Duration = Field(timedelta(hours=1), gt=timedelta(0), description="For a whole run")
     retries: int = Field(0, ge=0, le=100, description="For each step")
     retry_delay: Duration = Field(timedelta(seconds=2), description="Before the first retry; it then doubles")

@@ -11,7 +11,7 @@ GRIDS = (2, 3, 4, 5, 6, 10, 12, 15, 20, 30, 60)
 
 
 class Budget(Definition):
-    run_time: Duration = Field(description="For each calendar month")
+    run_time: Duration = Field(gt=timedelta(0), description="For each calendar month")
 
 
 class Settings(Definition):

@@ -1,0 +1,63 @@
+"""Who is acting, through which door, and whether they may."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from tidemill.core.errors import Forbidden, NotFound
+from tidemill.store.models import AuditEntry, Membership, Role, User, Workspace
+
+Door = Literal["cli", "files", "web", "api", "webhook", "pgwire"]
+RANKS = {role: rank for rank, role in enumerate(Role)}
+WHO_MAY = {Role.MEMBER: "members", Role.ADMIN: "owners and admins", Role.OWNER: "owners"}
+
+
+@dataclass(frozen=True)
+class Actor:
+    door: Door
+    # None is whoever has the machine's shell or files, and is the operator by that fact.
+    user: User | None = None
+
+    @property
+    def is_operator(self) -> bool:
+        return self.user.is_operator if self.user else self.door in ("cli", "files")
+
+    def role_in(self, workspace: Workspace) -> Role | None:
+        """A role in a workspace holds in all its children too."""
+        if self.user is None:
+            return Role.OWNER if self.is_operator else None
+        line: list[Workspace] = [workspace]
+        while parent := line[-1].parent:
+            line.append(parent)
+        roles = Membership.objects.filter(user=self.user, workspace__in=line).values_list("role", flat=True)
+        return max(map(Role, roles), key=RANKS.__getitem__, default=None)
+
+    def may(self, role: Role, workspace: Workspace) -> bool:
+        held = self.role_in(workspace)
+        return held is not None and RANKS[held] >= RANKS[role]
+
+    def require(self, role: Role, workspace: Workspace, to: str) -> None:
+        if not self.may(role, workspace):
+            raise Forbidden(f"Only {WHO_MAY[role]} can {to}.")
+
+    def require_operator(self, to: str) -> None:
+        if not self.is_operator:
+            raise Forbidden(f"Only the instance's operator can {to}.")
+
+    def workspace(self, name: str) -> Workspace:
+        """The way in for every door. To an outsider, a workspace does not exist."""
+        workspace = Workspace.objects.filter(name=name).first()
+        if workspace is None or self.role_in(workspace) is None:
+            raise NotFound(f"You have no workspace named '{name}'.")
+        return workspace
+
+    def workspaces(self) -> list[Workspace]:
+        return [workspace for workspace in Workspace.objects.order_by("name") if self.role_in(workspace)]
+
+    def audit(self, workspace: Workspace | None, action: str, subject: object, detail: str = "") -> None:
+        who = self.user.email if self.user else "operator" if self.is_operator else self.door
+        AuditEntry.objects.create(
+            workspace=workspace, who=who, door=self.door, action=action, subject=str(subject), detail=detail
+        )
+
+
+COMMAND_LINE = Actor("cli")

@@ -1,0 +1,38 @@
+"""The API's routers, and its one shape of error."""
+
+from django.http import HttpRequest, HttpResponse
+from ninja import NinjaAPI
+from ninja.errors import AuthenticationError, HttpError, ValidationError
+
+from tidemill.api import jobs, runs, sql
+from tidemill.api.base import Problem, Token, answer
+from tidemill.core.errors import Conflict, Forbidden, NotFound, TidemillError
+
+STATUSES = {Forbidden: 403, NotFound: 404, Conflict: 409}
+
+api = NinjaAPI(title="Tidemill", version="1", auth=Token(), docs_url=None)
+api.add_router("/hooks", jobs.hooks)
+for module in (jobs, runs, sql):
+    api.add_router("", module.router)
+
+
+@api.exception_handler(TidemillError)
+def _refused(request: HttpRequest, error: Exception) -> HttpResponse:
+    return answer(Problem(str(error)), next((code for kind, code in STATUSES.items() if isinstance(error, kind)), 400))
+
+
+@api.exception_handler(AuthenticationError)
+def _unknown_caller(request: HttpRequest, error: Exception) -> HttpResponse:
+    response = answer(Problem("Send 'Authorization: Bearer TOKEN'. `tidemill token create EMAIL` makes one."), 401)
+    response["WWW-Authenticate"] = "Bearer"
+    return response
+
+
+@api.exception_handler(ValidationError)
+def _malformed(request: HttpRequest, error: ValidationError) -> HttpResponse:
+    return answer(Problem("; ".join(f"{each['loc'][-1]}: {each['msg']}" for each in error.errors)), 422)
+
+
+@api.exception_handler(HttpError)
+def _unreadable(request: HttpRequest, error: HttpError) -> HttpResponse:
+    return answer(Problem(str(error)), error.status_code)

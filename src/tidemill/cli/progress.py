@@ -1,0 +1,104 @@
+"""Shows runs as they go, on standard error: live on a terminal, a line for each change in a pipe."""
+
+import sys
+import time
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+from tidemill.cli.output import COLOURS, count, elapsed, first_line, plain, say
+from tidemill.core.states import ACTIVE, Status
+from tidemill.store.models import Run
+from tidemill.store.queries.runs import RunInfo, StepInfo, describe_runs
+
+if TYPE_CHECKING:
+    from rich.live import Live
+
+# In a pipe, a long step reports this often.
+REMIND_EVERY = 15
+MOST_SHOWN = 12
+
+
+class Progress:
+    def __init__(self, total: int = 1) -> None:
+        """With a total over one, as in a backfill, it counts runs and leaves their steps out."""
+        self._total = total
+        self._ended: set[int] = set()
+        self._told: dict[tuple[int, str], tuple[object, float]] = {}
+        self._live: Live | None = None
+
+    def show(self, runs: Iterable[Run]) -> None:
+        fresh = [run for run in runs if run.id not in self._ended]
+        ahead = [run for run in fresh if not run.ended][: 1 if self._total > 1 else MOST_SHOWN]
+        under_way: list[str] = []
+        for run in describe_runs([run for run in fresh if run.ended] + ahead):
+            name = f"{run.job} for {run.slot:%Y-%m-%d %H:%M} UTC" if self._total > 1 and run.slot else run.job
+            if run.status is Status.PENDING:
+                under_way += self._update(run, "", run.reason, f"{name}: {run.reason}", lasting=False)
+            for step in run.steps if run.started else ():
+                if step.status not in ACTIVE and self._total == 1:
+                    self._update(run, step.name, step.status, f"  {name}: {_step_line(step)}", lasting=True)
+                elif step.status in ACTIVE and step.attempts:
+                    state = (step.status, step.attempts)
+                    under_way += self._update(run, step.name, state, f"  {name}: {_step_line(step)}", lasting=False)
+            if run.ended:
+                self._ended.add(run.id)
+                done = f"[{len(self._ended)}/{self._total}] " if self._total > 1 else ""
+                self._print(f"{done}{name}: {_run_line(run)}", COLOURS.get(run.status))
+        if sys.stderr.isatty():
+            self._draw(under_way)
+
+    def close(self) -> None:
+        if self._live:
+            self._live.stop()
+
+    def _update(self, run: RunInfo, step: str, state: object, line: str, *, lasting: bool) -> list[str]:
+        told, when = self._told.get((run.id, step), (None, 0))
+        due = told != state or (not lasting and step and time.monotonic() - when > REMIND_EVERY)
+        if due and (lasting or not sys.stderr.isatty()):
+            self._told[run.id, step] = state, time.monotonic()
+            self._print(line)
+        return [line]
+
+    def _print(self, line: str, colour: str | None = None) -> None:
+        if self._live:
+            self._live.console.print(
+                plain(line), style=colour, markup=False, highlight=False, emoji=False, soft_wrap=True
+            )
+        else:
+            say(line, aside=True, colour=colour)
+
+    def _draw(self, lines: list[str]) -> None:
+        from rich.console import Console, Group
+        from rich.live import Live
+        from rich.spinner import Spinner
+        from rich.text import Text
+
+        if self._live is None:
+            self._live = Live(
+                console=Console(stderr=True), transient=True, redirect_stdout=False, redirect_stderr=False
+            )
+            self._live.start()
+        spinners = [Spinner("dots", Text(first_line(plain(line).strip(), 200))) for line in lines[:MOST_SHOWN]]
+        for spinner in spinners:
+            spinner.start_time = 0  # or each redraw would start it again
+        self._live.update(Group(*spinners))
+
+
+def _step_line(step: StepInfo) -> str:
+    facts = [
+        elapsed(step.started, step.ended),
+        step.progress is not None and f"{step.progress:.0%}",
+        step.rows is not None and f"{count(step.rows)} rows",
+        step.attempts > 1 and f"attempt {step.attempts}",
+        step.reason or first_line(step.detail),
+    ]
+    return " · ".join([f"{step.name} {step.status}", *(fact for fact in facts if isinstance(fact, str) and fact)])
+
+
+def _run_line(run: RunInfo) -> str:
+    took = f" in {elapsed(run.started, run.ended)}" if run.started else ""
+    rows = f", {count(run.rows)} rows" if run.rows is not None else ""
+    notes = [run.error or run.reason, *(f"Warning: {warning}" for warning in run.warnings)]
+    if run.status is Status.FAILED:
+        notes.append(f"See `tidemill logs {run.id}`; `tidemill retry {run.id}` runs what failed again.")
+    return "\n".join([f"run {run.id} {run.status}{took}{rows}", *filter(None, notes)])

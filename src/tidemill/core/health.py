@@ -1,0 +1,48 @@
+"""What a run's end means for its job: suspension and recovery."""
+
+from datetime import datetime, timedelta
+
+from tidemill.core.clock import backoff
+from tidemill.core.records import Changes, Notice, Run
+from tidemill.core.states import GOOD, Cause, JobState, Status
+
+LONGEST_PROBE_WAIT = timedelta(minutes=30)
+
+
+def record_health(run: Run, now: datetime, changes: Changes) -> None:
+    job, failed_before = run.job, run.job.last_status is Status.FAILED
+    job.last_run, job.last_status = run.id, run.status
+    changes.jobs[job] = None
+    if run.status in GOOD:
+        job.succeeded, job.as_of, job.behind = run.started, run.as_of or job.as_of, False
+        if failed_before:
+            changes.notices.append(Notice("recovered", run, f"{job.name} has recovered."))
+    elif run.status is Status.FAILED and run.cause is not Cause.STALE:
+        changes.notices.append(Notice("failed", run, f"{job.name} failed: {run.error}"))
+
+    # A sync that still loads some of its tables has a source that answers, and work worth doing.
+    partly = run.version.plan.is_source and any(not step.dependants and step.status in GOOD for step in run.steps)
+    if run.status in GOOD or (partly and run.status is Status.FAILED):
+        if job.state is JobState.SUSPENDED and job.outage:
+            job.state = JobState.ACTIVE
+        job.failures, job.outage = 0, False
+    elif run.status is Status.FAILED and run.cause not in (Cause.STALE, Cause.DISK_FULL):  # not the job's doing
+        _count_failure(run, changes)
+
+    job.probe_at = None
+    if job.state is JobState.SUSPENDED and job.outage:
+        probes = max(job.failures - job.plan.suspend_after, 0)
+        job.probe_at = now + backoff(max(job.plan.retry_delay, timedelta(seconds=1)), probes + 1, LONGEST_PROBE_WAIT)
+
+
+def _count_failure(run: Run, changes: Changes) -> None:
+    job = run.job
+    causes = {step.cause for step in run.steps if step.status is Status.FAILED}
+    job.outage = job.plan.is_source and causes == {Cause.UNREACHABLE} and (job.outage or not job.failures)
+    job.failures += 1
+    if job.state is JobState.ACTIVE and 0 < job.plan.suspend_after <= job.failures:
+        job.state = JobState.SUSPENDED
+        way_out = "It resumes by itself when its source answers" if job.outage else "Fix the cause, then resume it"
+        text = f"{job.name} is suspended after {job.failures} failed runs in a row. {way_out}."
+        run.warnings.append(text)
+        changes.notices.append(Notice("suspended", run, text))

@@ -1,0 +1,233 @@
+"""The scheduler's side of its local workers."""
+
+import os
+import selectors
+import signal
+import socket
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from dataclasses import dataclass, field
+from itertools import count
+
+from tidemill.connectors.workspace import Workspace
+from tidemill.core.records import Outcome, Step
+from tidemill.core.states import Cause
+from tidemill.engine.messages import EVENTS, FORK, KILL, NOTE, STOP, Channel, Done, Enter, Event, Warm
+from tidemill.engine.processes import kill_marked, project_mark
+from tidemill.engine.worker import attempt_log
+from tidemill.home import WORKER_MARK, Home
+from tidemill.steps.order import WorkOrder
+
+IDLE_SECONDS = 90
+# For an order that belongs to no step, such as telling another system to cancel.
+ERRAND_SECONDS = 15
+PRIVATE = ("TIDEMILL_SECRET_KEY", "TIDEMILL_DATABASE_URL", "TIDEMILL_BROKER_URL")
+
+
+@dataclass(eq=False)
+class Handle:
+    number: int
+    channel: Channel[Event]
+    # Read here only when the worker has died, for its last words.
+    output: int
+    workspace: Workspace | None = None
+    order: WorkOrder | None = None
+    step: Step | None = None
+    # The run whose code it has loaded, and to which it now belongs.
+    run: int | None = None
+    # It has loaded the heavy libraries, and is best kept for steps that need them.
+    warm: bool = False
+    leaving: bool = False
+    since: float = field(default_factory=time.monotonic)
+
+
+class Pool:
+    def __init__(self, home: Home, selector: selectors.BaseSelector) -> None:
+        """The selector's keys carry a function to call when they are ready; news then collects in `events`."""
+        self.events: list[tuple[Step, Event]] = []
+        self._home = home
+        self._selector = selector
+        self._numbers = count(1)
+        self._workers: dict[int, Handle] = {}
+        self._nursery: tuple[subprocess.Popen[bytes], socket.socket] | None = None
+        self._kill_all()  # whatever an earlier leader left
+
+    @property
+    def busy(self) -> bool:
+        return any(worker.order for worker in self._workers.values())
+
+    def start(self, step: Step | None, order: WorkOrder, workspace: Workspace) -> None:
+        """Users' code gets a worker that has served no other run."""
+        own = bool(step and step.plan.reaches_host)
+        idle = self._idle()
+        choices = [w for w in idle if (w.run == order.run if own else w.warm)] or [w for w in idle if _fresh(w)]
+        worker = choices[0] if choices else self._fork()
+        worker.step, worker.order, worker.since = step, order, time.monotonic()
+        worker.run, worker.warm = order.run if own else None, not own
+        with suppress(OSError):  # if it has died, the nursery is about to say so
+            if worker.workspace is not workspace:
+                worker.workspace = workspace
+                worker.channel.send(Enter(workspace))
+            worker.channel.send(order)
+
+    def stop(self, step: Step) -> None:
+        for worker in self._workers.values():
+            if worker.step is step:
+                self._dismiss(worker, STOP)
+
+    def release(self, run: int) -> None:
+        for worker in self._idle():
+            if worker.run == run:
+                self._dismiss(worker, KILL)
+
+    def keep_spare(self) -> None:
+        if not any(map(_fresh, self._idle())):
+            self._fork()
+
+    def warm(self, kinds: list[str], workers: int) -> None:
+        ready = [worker for worker in self._idle() if worker.warm][:workers]
+        for worker in ready + [self._fork() for _ in range(workers - len(ready))]:
+            worker.warm, worker.since = True, time.monotonic()
+            with suppress(OSError):
+                worker.channel.send(Warm(kinds))
+
+    def tidy(self) -> None:
+        now = time.monotonic()
+        spare = next(filter(_fresh, self._idle()), None)
+        for worker in self._workers.values():
+            limit = ERRAND_SECONDS if worker.order else IDLE_SECONDS
+            if not (worker.step or worker.leaving or worker is spare) and now - worker.since > limit:
+                self._dismiss(worker, KILL)
+
+    def close(self, seconds: float) -> None:
+        """Gives the running steps so long to stop their queries, then ends every process."""
+        for worker in self._workers.values():
+            self._dismiss(worker, STOP if worker.order else KILL)
+        deadline = time.monotonic() + seconds
+        while self.busy and (left := deadline - time.monotonic()) > 0:
+            for key, _ in self._selector.select(left):
+                key.data()
+        self._lose_nursery()
+
+    def _idle(self) -> list[Handle]:
+        return [worker for worker in self._workers.values() if not (worker.order or worker.leaving)]
+
+    def _dismiss(self, worker: Handle, verb: bytes) -> None:
+        worker.leaving = True
+        self._tell(verb, worker.number)
+
+    def _tell(self, verb: bytes, number: int, *descriptors: int) -> None:
+        if self._nursery:
+            with suppress(OSError):  # its death is noticed where it is read
+                socket.send_fds(self._nursery[1], [NOTE.pack(verb, number, 0)], descriptors)
+
+    def _fork(self) -> Handle:
+        self._nursery = self._nursery or self._open_nursery()
+        ours, theirs = socket.socketpair()
+        reader, writer = os.pipe()
+        worker = Handle(next(self._numbers), Channel(ours, EVENTS), reader)
+        self._workers[worker.number] = worker
+        self._tell(FORK, worker.number, theirs.fileno(), reader, writer)
+        theirs.close()
+        os.close(writer)
+        self._selector.register(ours, selectors.EVENT_READ, lambda: self._hear(worker))
+        return worker
+
+    def _open_nursery(self) -> tuple[subprocess.Popen[bytes], socket.socket]:
+        ours, theirs = socket.socketpair()
+        environment = {name: value for name, value in os.environ.items() if name not in PRIVATE}
+        with theirs:
+            process = subprocess.Popen(
+                # -P: a csv.py in the project must not stand in for the library's.
+                [sys.executable, "-P", "-m", "tidemill.engine.nursery", str(theirs.fileno())],
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.DEVNULL,
+                cwd=self._home.project,
+                env=environment | {WORKER_MARK: project_mark(self._home), "PYTHONUNBUFFERED": "1"},
+                pass_fds=[theirs.fileno()],
+                start_new_session=True,  # Ctrl-C is for the scheduler, which then stops things in order
+            )
+        self._selector.register(ours, selectors.EVENT_READ, lambda: self._hear_nursery(ours))
+        return process, ours
+
+    def _hear(self, worker: Handle) -> bool:
+        """Whether there may be more."""
+        try:
+            events = worker.channel.receive(socket.MSG_DONTWAIT)
+        except BlockingIOError:
+            return False
+        except (EOFError, OSError):
+            if worker.number in self._workers:
+                with suppress(KeyError):
+                    self._selector.unregister(worker.channel.socket)
+                self._dismiss(worker, STOP)
+            return False
+        for event in events:
+            # What a step says as it is being stopped is no failure of its own; its end is reported with its worker's.
+            if isinstance(event, Done) and worker.leaving and event.outcome.cause:
+                continue
+            if worker.step:
+                self.events.append((worker.step, event))
+            if isinstance(event, Done):
+                worker.step, worker.order, worker.since = None, None, time.monotonic()
+                if not event.reusable:
+                    self._dismiss(worker, KILL)
+        return True
+
+    def _hear_nursery(self, line: socket.socket) -> None:
+        try:
+            note = line.recv(NOTE.size, socket.MSG_WAITALL)
+        except OSError:
+            note = b""
+        if len(note) < NOTE.size:
+            self._lose_nursery()
+        else:
+            _, number, code = NOTE.unpack(note)
+            self._bury(self._workers[number], code)
+
+    def _lose_nursery(self) -> None:
+        if self._nursery:
+            (process, line), self._nursery = self._nursery, None
+            self._selector.unregister(line)
+            line.close()
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(2)
+            if process.returncode != 0:
+                self._kill_all()
+                process.wait()
+        for worker in list(self._workers.values()):
+            self._bury(worker, -signal.SIGKILL)
+
+    def _kill_all(self) -> None:
+        prefix = project_mark(self._home)
+        kill_marked(lambda mark: mark.startswith(prefix))
+
+    def _bury(self, worker: Handle, code: int) -> None:
+        while self._hear(worker):  # a result that it sent in time stands
+            pass
+        del self._workers[worker.number]
+        with suppress(KeyError):
+            self._selector.unregister(worker.channel.socket)
+        worker.channel.socket.close()
+        if worker.step and worker.order and worker.workspace:
+            log = attempt_log(worker.order, worker.workspace)
+            os.set_blocking(worker.output, False)
+            with suppress(BlockingIOError):
+                if last_words := os.read(worker.output, 1 << 20).decode(errors="replace").rstrip():
+                    log.write("OUT", last_words)
+            log.close()
+            self.events.append((worker.step, Done(_death(code))))
+        os.close(worker.output)
+
+
+def _fresh(worker: Handle) -> bool:
+    return worker.run is None and not worker.warm
+
+
+def _death(code: int) -> Outcome:
+    if code in (-signal.SIGKILL, -signal.SIGTERM):
+        return Outcome(Cause.INTERRUPTED, "The step was interrupted: its process was killed, or ran out of memory.")
+    how = f"exited with status {code}" if code >= 0 else f"crashed ({signal.strsignal(-code)})"
+    return Outcome(Cause.INTERRUPTED, f"The step was interrupted: its process {how}. Its log may say more.")

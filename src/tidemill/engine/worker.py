@@ -1,0 +1,119 @@
+"""A local worker: it runs one step at a time, in a process that can be killed."""
+
+import os
+import resource
+import select
+import signal
+import socket
+import sys
+import threading
+import time
+from contextlib import suppress
+from datetime import UTC, datetime
+from pkgutil import resolve_name
+
+from tidemill.connectors.workspace import Workspace
+from tidemill.engine.capture import Capture
+from tidemill.engine.messages import ORDERS, Channel, Done, Enter, Progress, Started, Warm
+from tidemill.engine.processes import kill_marked
+from tidemill.home import WORKER_MARK
+from tidemill.spec.steps import step_kinds
+from tidemill.steps.attempt import perform
+from tidemill.steps.context import Context
+from tidemill.steps.log import Log
+from tidemill.steps.order import WorkOrder
+
+PROGRESS_EVERY = 0.25
+# In the units of ru_maxrss. A worker that has once been this large gives its memory back by leaving.
+LARGEST = 512 * (1 << 20 if sys.platform == "darwin" else 1 << 10)
+
+
+class Worker:
+    def __init__(self, channel: int, output: int, lifeline: int) -> None:
+        """`output` is the end of the pipe that this process's standard output and error go to."""
+        os.set_inheritable(channel, False)
+        os.set_inheritable(output, False)
+        self._channel = Channel(socket.socket(fileno=channel), ORDERS)
+        self._capture = Capture(output)
+        self._lifeline = lifeline
+        self._workspace: Workspace | None = None
+        self._context: Context | None = None
+        self._progress_at = 0.0
+        self._mark = os.environ[WORKER_MARK]
+
+    def serve(self) -> None:
+        signals, bell = os.pipe()
+        os.set_blocking(bell, False)
+        # The watcher thread answers it, even while the step is stuck in a call that never returns.
+        signal.set_wakeup_fd(bell)
+        signal.signal(signal.SIGTERM, lambda *_: None)
+        os.register_at_fork(after_in_child=_restore_signals)
+        threading.Thread(target=self._watch, args=(signals,), daemon=True).start()
+        with suppress(EOFError, ConnectionError):
+            while True:
+                for message in self._channel.receive():
+                    if isinstance(message, Enter):
+                        self._workspace = message.workspace
+                    elif isinstance(message, Warm):
+                        for kind in message.kinds:
+                            step_kinds[kind].model_rebuild()
+                            resolve_name(step_kinds[kind].runner)
+                    else:
+                        self._work(message)
+
+    def log(self, level: str, text: str) -> None:
+        self._capture.write(level, text)
+
+    def progress(self, text: str, rows: int | None, fraction: float | None) -> None:
+        if self._workspace and self._context and (now := time.monotonic()) >= self._progress_at:
+            self._progress_at = now + PROGRESS_EVERY
+            self._channel.send(Progress(self._workspace.mask(text), rows, fraction))
+
+    def _work(self, order: WorkOrder) -> None:
+        workspace = self._workspace
+        assert workspace
+        self._channel.send(Started(datetime.now(UTC)))
+        self._capture.begin(attempt_log(order, workspace))
+        self._context, self._progress_at = Context(order, workspace, self), 0
+        before, pid = _surroundings(), os.getpid()
+        outcome, extracts = perform(self._context)
+        if os.getpid() != pid:  # the step forked, and its child came back here
+            os._exit(0)
+        self._context = None
+        self._capture.end()
+        tidy = not step_kinds[order.kind].reaches_host or (
+            order.kind == "python" and not outcome.cause and _surroundings() == before
+        )
+        small = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss < LARGEST
+        self._channel.send(Done(outcome, extracts, reusable=tidy and small))
+
+    def _watch(self, signals: int) -> None:
+        while True:
+            ready = select.select([self._capture.pipe, signals, self._lifeline], [], [])[0]
+            if self._capture.pipe in ready:
+                self._capture.drain()
+            if self._lifeline in ready:
+                kill_marked(self._mark.__eq__)
+                os.killpg(0, signal.SIGKILL)
+            if signals in ready and signal.SIGTERM in os.read(signals, 64):
+                try:
+                    if context := self._context:
+                        context.stop()
+                    self._capture.end()
+                finally:
+                    os.killpg(0, signal.SIGKILL)
+
+
+def attempt_log(order: WorkOrder, workspace: Workspace) -> Log:
+    return Log(lambda: workspace.home.log(order.job_id, order.run, order.position, order.attempt), workspace.mask)
+
+
+def _surroundings() -> object:
+    """What a Python step might leave changed for the next one."""
+    # Copying the public mapping would decode every variable, and take longer than the rest of a small step.
+    return dict(vars(os.environ)["_data"]), threading.active_count()
+
+
+def _restore_signals() -> None:
+    signal.set_wakeup_fd(-1)
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)

@@ -1,0 +1,1 @@
+"""`tidemill up`: all that one machine needs, started and stopped together."""

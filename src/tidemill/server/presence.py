@@ -1,0 +1,66 @@
+"""Whether `tidemill up` is running for a project. It holds a lock on a file that says where and how."""
+
+import fcntl
+import json
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import IO
+
+from tidemill.core.errors import Conflict
+from tidemill.home import Home
+
+DEFAULT_PORT = 8750
+
+
+@dataclass(frozen=True)
+class Presence:
+    pid: int
+    url: str
+    watching: bool
+
+
+def _lock(file: IO[str], mode: int) -> bool:
+    try:
+        fcntl.flock(file, mode | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
+
+
+def find_server(home: Home) -> Presence | None:
+    with (home.state / "up.lock").open("a+") as file:
+        for _ in range(100):  # one that has just started may not have said where yet
+            if _lock(file, fcntl.LOCK_SH):
+                return None
+            file.seek(0)
+            if (text := file.read()).endswith("\n"):
+                return Presence(**json.loads(text))
+            time.sleep(0.02)
+    return Presence(0, "", True)
+
+
+def public_url(home: Home) -> str:
+    server = find_server(home)
+    return (
+        os.environ.get("TIDEMILL_URL", "").rstrip("/") or (server and server.url) or f"http://127.0.0.1:{DEFAULT_PORT}"
+    )
+
+
+@contextmanager
+def claim(home: Home) -> Iterator[IO[str]]:
+    with (home.state / "up.lock").open("a") as file:
+        while not _lock(file, fcntl.LOCK_EX):  # a command that is only looking holds it for an instant
+            if other := find_server(home):
+                raise Conflict(
+                    f"Tidemill is already running for this project, at {other.url} (process {other.pid}). "
+                    "Use that one, or stop it first."
+                )
+        file.truncate(0)
+        yield file
+
+
+def announce(file: IO[str], url: str, watching: bool) -> None:
+    print(json.dumps({"pid": os.getpid(), "url": url, "watching": watching}), file=file, flush=True)

@@ -1,0 +1,128 @@
+"""Starts the scheduler, its duties and the web app, and stops them in order."""
+
+import errno
+import logging
+import os
+import signal
+import socket
+import threading
+from contextlib import ExitStack, suppress
+from typing import Self
+
+from tidemill.core.errors import BadInput, TidemillError
+from tidemill.home import Home
+from tidemill.server.presence import announce, claim
+from tidemill.server.settings import web_settings
+from tidemill.store.database import open_state
+from tidemill.warehouse import launch
+
+log = logging.getLogger(__name__)
+
+WEB_THREADS = 8
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
+
+class PortTaken(BadInput):
+    pass
+
+
+class Server(ExitStack):
+    """Entering it claims the project and the port, opens the state and applies the files."""
+
+    def __init__(self, home: Home, host: str, port: int, *, watch: bool) -> None:
+        super().__init__()
+        self._home, self._host, self._port, self._watch = home, host, port, watch
+        self.url = ""
+
+    def __enter__(self) -> Self:
+        _log_to_terminal()
+        self._home.create()
+        with ExitStack() as claimed:
+            presence = claimed.enter_context(claim(self._home))
+            self._listener = claimed.enter_context(_listen(self._host, self._port))
+            address, port = self._listener.getsockname()[:2]
+            shown = {"0.0.0.0": "127.0.0.1", "::": "[::1]"}.get(address, f"[{address}]" if ":" in address else address)
+            self.url = os.environ.get("TIDEMILL_URL", "").rstrip("/") or f"http://{shown}:{port}"
+            announce(presence, self.url, self._watch)
+            open_state(self._home, **web_settings(self._home, address))
+
+            from tidemill.actions.apply import project_workspace
+            from tidemill.server.watcher import Watcher
+
+            self._watcher = Watcher(self._home)
+            if self._watch or project_workspace() is None:
+                self._watcher.apply()
+            self.push(claimed.pop_all())
+        return self
+
+    def serve(self, welcome: str | None = None) -> None:
+        """Until Ctrl-C or SIGTERM."""
+        from tidemill.engine.file_triggers import FileTriggers
+        from tidemill.engine.housekeeping import Housekeeping
+        from tidemill.engine.scheduler import Scheduler
+
+        scheduler = Scheduler(self._home)
+        stopping = threading.Event()
+        for number in STOP_SIGNALS:
+            if signal.getsignal(number) is not signal.SIG_IGN or number != signal.SIGHUP:  # as under nohup
+                signal.signal(number, lambda *_: stopping.set())
+        self.callback(self._stop_warehouses)
+        self.callback(scheduler.stop)
+        if not scheduler.lead_if_free():
+            log.info("A command is running jobs of this project. The scheduler takes over when it ends.")
+            scheduler.start()
+        for duty in (Housekeeping(self._home), FileTriggers(), *([self._watcher] if self._watch else [])):
+            self.callback(duty.stopping.set)
+            duty.start()
+        self._serve_pages()
+        print(welcome or self._welcome(), flush=True)
+        while scheduler.is_alive() and not stopping.wait(5):
+            pass
+        if scheduler.fault:
+            raise TidemillError(f"The scheduler has stopped: {scheduler.fault}")
+        log.info("Stopping.")
+
+    def _serve_pages(self) -> None:
+        from django.core.handlers.wsgi import WSGIHandler
+        from django.urls import get_resolver
+        from waitress.server import create_server
+
+        get_resolver().check()  # imports the pages now, rather than in the first visitor's time
+        web = create_server(
+            WSGIHandler(), sockets=[self._listener], threads=WEB_THREADS, ident="Tidemill", asyncore_use_poll=True
+        )
+        threading.Thread(target=web.run, name="web", daemon=True).start()
+
+    def _welcome(self) -> str:
+        from tidemill.actions import people
+        from tidemill.actions.actor import COMMAND_LINE
+
+        lines = [f"Tidemill is running at {self.url}. Ctrl-C stops it."]
+        if people.needs_owner():
+            link = f"{self.url}/link/{people.create_link(COMMAND_LINE, None)}"
+            lines.append(f"Make the owner's account with this link, which works once: {link}")
+        return "\n".join(lines)
+
+    def _stop_warehouses(self) -> None:
+        from tidemill.store.models import Workspace
+
+        for workspace in Workspace.objects.values_list("id", flat=True):
+            with suppress(OSError):
+                launch.stop(self._home, workspace)
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    try:
+        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except OSError as error:
+        if error.errno == errno.EADDRINUSE:
+            raise PortTaken(f"Port {port} is in use. Choose another with --port.") from None
+        raise BadInput(f"Cannot listen on {host}:{port}: {error.strerror}. Check --host and --port.") from None
+
+
+def _log_to_terminal() -> None:
+    logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%H:%M:%S", level=logging.WARNING)
+    logging.getLogger("tidemill").setLevel(logging.INFO)
+    # A wrong address or a moment's queue is no news, and an address may hold a link's secret.
+    for chatty in ("django.request", "django.security.csrf", "waitress.queue"):
+        logging.getLogger(chatty).setLevel(logging.ERROR)

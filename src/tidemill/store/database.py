@@ -1,0 +1,65 @@
+"""Opens a project's state. Nothing may import the models before `open_state` has run."""
+
+import fcntl
+from pathlib import Path
+from typing import Any
+
+import django
+from django.conf import settings
+from django.db import connection
+
+from tidemill.core.errors import BadInput
+from tidemill.home import Home
+from tidemill.store import settings as base
+from tidemill.store.vault import load_key
+
+BUSY_SECONDS = 30
+
+
+def open_state(home: Home, **more_settings: Any) -> None:
+    home.create()
+    database = {
+        "ENGINE": "django.db.backends.sqlite3",
+        "NAME": home.database,
+        "CONN_MAX_AGE": None,
+        "OPTIONS": {
+            "transaction_mode": "IMMEDIATE",
+            "timeout": BUSY_SECONDS,
+            "init_command": "PRAGMA synchronous=FULL",
+        },
+    }
+    own = {name: value for name, value in vars(base).items() if name.isupper()}
+    project = {"DATABASES": {"default": database}, "SECRET_KEY": load_key(home), "TIDEMILL_HOME": home}
+    settings.configure(**own | project | more_settings)
+    django.setup()
+    migrate(home)
+
+
+def current_home() -> Home:
+    home: Home = getattr(settings, "TIDEMILL_HOME")  # noqa: B009
+    return home
+
+
+def migrate(home: Home) -> None:
+    known = {path.stem for path in Path(__file__).with_name("migrations").glob("0*.py")}
+    # Loading Django's migration machinery would double the time of a quick command.
+    if _applied() == known:
+        return
+    with (home.state / "migrate.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if _applied() - known:
+            raise BadInput(f"A newer Tidemill wrote the state in {home.state}. Upgrade Tidemill to open it.")
+        from django.db.migrations.executor import MigrationExecutor
+
+        with connection.cursor() as cursor:
+            cursor.execute("PRAGMA journal_mode=WAL")
+        executor = MigrationExecutor(connection)
+        executor.migrate(executor.loader.graph.leaf_nodes())
+
+
+def _applied() -> set[str]:
+    if "django_migrations" not in connection.introspection.table_names():
+        return set()
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT name FROM django_migrations WHERE app = 'store'")
+        return {name for (name,) in cursor.fetchall()}

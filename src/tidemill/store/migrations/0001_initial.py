@@ -1,0 +1,476 @@
+import django.db.models.deletion
+import django.utils.timezone
+from django.conf import settings
+from django.db import migrations, models
+
+import tidemill.core.states
+
+
+class Migration(migrations.Migration):
+    initial = True
+
+    dependencies = []
+
+    operations = [
+        migrations.CreateModel(
+            name="User",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("password", models.CharField(max_length=128, verbose_name="password")),
+                ("last_login", models.DateTimeField(blank=True, null=True, verbose_name="last login")),
+                ("email", models.EmailField(max_length=254, unique=True)),
+                ("name", models.TextField(default="")),
+                ("is_operator", models.BooleanField(default=False)),
+            ],
+            options={
+                "abstract": False,
+            },
+        ),
+        migrations.CreateModel(
+            name="Counter",
+            fields=[
+                ("name", models.TextField(primary_key=True, serialize=False)),
+                ("value", models.BigIntegerField()),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Job",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("name", models.TextField()),
+                ("title", models.TextField()),
+                ("stage", models.TextField()),
+                ("position", models.IntegerField(default=0)),
+                ("state", models.TextField(default=tidemill.core.states.JobState["ACTIVE"])),
+                ("removed", models.BooleanField(default=False)),
+                ("deleted", models.BooleanField(default=False)),
+                ("webhook_digest", models.TextField(default="")),
+                ("schedule", models.JSONField(null=True)),
+                ("slots_after", models.DateTimeField(default=django.utils.timezone.now)),
+                ("idle", models.TextField(null=True)),
+                ("idle_until", models.DateTimeField(null=True)),
+                ("behind", models.BooleanField(default=False)),
+                ("owed_to", models.TextField(default="")),
+                ("waiting", models.TextField(default="")),
+                ("stalled", models.BooleanField(default=False)),
+                ("last_run", models.BigIntegerField(null=True)),
+                ("last_status", models.TextField(null=True)),
+                ("succeeded", models.DateTimeField(null=True)),
+                ("as_of", models.JSONField(default=dict)),
+                ("failures", models.IntegerField(default=0)),
+                ("outage", models.BooleanField(default=False)),
+                ("probe_at", models.DateTimeField(null=True)),
+                (
+                    "owner",
+                    models.ForeignKey(
+                        null=True,
+                        on_delete=django.db.models.deletion.SET_NULL,
+                        related_name="+",
+                        to=settings.AUTH_USER_MODEL,
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Request",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("kind", models.TextField()),
+                ("subject", models.BigIntegerField(default=0)),
+                ("step", models.TextField(null=True)),
+            ],
+        ),
+        migrations.CreateModel(
+            name="ApiToken",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("digest", models.TextField(unique=True)),
+                ("created", models.DateTimeField(default=django.utils.timezone.now)),
+                ("expires", models.DateTimeField()),
+                (
+                    "user",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE, related_name="tokens", to=settings.AUTH_USER_MODEL
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
+            name="SeenFiles",
+            fields=[
+                (
+                    "job",
+                    models.OneToOneField(
+                        on_delete=django.db.models.deletion.CASCADE, primary_key=True, serialize=False, to="store.job"
+                    ),
+                ),
+                ("files", models.JSONField(default=dict)),
+            ],
+        ),
+        migrations.CreateModel(
+            name="JobVersion",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("number", models.IntegerField()),
+                ("saved", models.DateTimeField(default=django.utils.timezone.now)),
+                ("definition", models.JSONField()),
+                ("plan_data", models.TextField()),
+                (
+                    "job",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE, related_name="versions", to="store.job"
+                    ),
+                ),
+                (
+                    "saved_by",
+                    models.ForeignKey(
+                        null=True,
+                        on_delete=django.db.models.deletion.SET_NULL,
+                        related_name="+",
+                        to=settings.AUTH_USER_MODEL,
+                    ),
+                ),
+            ],
+        ),
+        migrations.AddField(
+            model_name="job",
+            name="version",
+            field=models.ForeignKey(
+                db_constraint=False,
+                null=True,
+                on_delete=django.db.models.deletion.DO_NOTHING,
+                related_name="+",
+                to="store.jobversion",
+            ),
+        ),
+        migrations.CreateModel(
+            name="Run",
+            fields=[
+                ("id", models.BigIntegerField(primary_key=True, serialize=False)),
+                ("trigger", models.TextField()),
+                ("requested", models.DateTimeField()),
+                ("after", models.TextField(default="")),
+                ("slot", models.DateTimeField(null=True)),
+                ("interval_start", models.DateTimeField()),
+                ("interval_end", models.DateTimeField()),
+                ("open", models.BooleanField(default=True)),
+                ("sets_off", models.BooleanField(default=True)),
+                ("arguments", models.JSONField(default=dict)),
+                ("status", models.TextField(default=tidemill.core.states.Status["PENDING"])),
+                ("started", models.DateTimeField(null=True)),
+                ("ended", models.DateTimeField(null=True)),
+                ("reason", models.TextField(default="")),
+                ("stalled", models.BooleanField(default=False)),
+                ("error", models.TextField(null=True)),
+                ("cause", models.TextField(null=True)),
+                ("rows", models.BigIntegerField(null=True)),
+                ("warnings", models.JSONField(default=list)),
+                ("as_of", models.JSONField(default=dict)),
+                ("retried", models.DateTimeField(null=True)),
+                ("stopping", models.TextField(null=True)),
+                (
+                    "job",
+                    models.ForeignKey(
+                        db_index=False, on_delete=django.db.models.deletion.CASCADE, related_name="runs", to="store.job"
+                    ),
+                ),
+                (
+                    "requested_by",
+                    models.ForeignKey(
+                        db_index=False,
+                        null=True,
+                        on_delete=django.db.models.deletion.SET_NULL,
+                        related_name="+",
+                        to=settings.AUTH_USER_MODEL,
+                    ),
+                ),
+                (
+                    "version",
+                    models.ForeignKey(
+                        db_constraint=False,
+                        db_index=False,
+                        on_delete=django.db.models.deletion.DO_NOTHING,
+                        related_name="+",
+                        to="store.jobversion",
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Extract",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("position", models.IntegerField()),
+                ("table", models.TextField()),
+                ("day", models.DateField(null=True)),
+                ("rows", models.BigIntegerField()),
+                ("bytes", models.BigIntegerField()),
+                ("path", models.TextField()),
+                ("overwritten_by", models.BigIntegerField(null=True)),
+                (
+                    "job",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="extracts",
+                        to="store.job",
+                    ),
+                ),
+                (
+                    "run",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE, related_name="extracts", to="store.run"
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
+            name="SignInLink",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("digest", models.TextField(unique=True)),
+                ("expires", models.DateTimeField()),
+                (
+                    "user",
+                    models.ForeignKey(
+                        null=True,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="+",
+                        to=settings.AUTH_USER_MODEL,
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Slot",
+            fields=[
+                (
+                    "pk",
+                    models.CompositePrimaryKey(
+                        "job_id", "instant", blank=True, editable=False, primary_key=True, serialize=False
+                    ),
+                ),
+                ("instant", models.DateTimeField()),
+                ("last", models.DateTimeField()),
+                ("count", models.IntegerField()),
+                ("run", models.BigIntegerField()),
+                (
+                    "job",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="slots",
+                        to="store.job",
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Step",
+            fields=[
+                (
+                    "pk",
+                    models.CompositePrimaryKey(
+                        "run_id", "position", blank=True, editable=False, primary_key=True, serialize=False
+                    ),
+                ),
+                ("position", models.IntegerField()),
+                ("name", models.TextField()),
+                ("status", models.TextField()),
+                ("started", models.DateTimeField(null=True)),
+                ("ended", models.DateTimeField(null=True)),
+                ("attempts", models.JSONField()),
+                ("first_attempt", models.IntegerField()),
+                ("reason", models.TextField()),
+                ("error", models.TextField(null=True)),
+                ("cause", models.TextField(null=True)),
+                ("rows", models.BigIntegerField(null=True)),
+                ("detail", models.TextField()),
+                ("fraction", models.FloatField(null=True)),
+                ("warnings", models.JSONField()),
+                ("output", models.JSONField()),
+                ("not_before", models.DateTimeField(null=True)),
+                ("polling", models.BooleanField()),
+                (
+                    "run",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="steps",
+                        to="store.run",
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Workspace",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("name", models.TextField(unique=True)),
+                ("from_files", models.BooleanField(default=False)),
+                ("definition", models.JSONField(default=dict)),
+                ("limits_data", models.JSONField(default=dict)),
+                ("revision", models.BigIntegerField(default=0)),
+                ("fingerprint", models.TextField(default="")),
+                ("sql_files", models.JSONField(default=list)),
+                (
+                    "parent",
+                    models.ForeignKey(
+                        null=True,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="children",
+                        to="store.workspace",
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Usage",
+            fields=[
+                (
+                    "pk",
+                    models.CompositePrimaryKey(
+                        "workspace_id", "month", "job", blank=True, editable=False, primary_key=True, serialize=False
+                    ),
+                ),
+                ("month", models.DateField()),
+                ("job", models.TextField()),
+                ("seconds", models.FloatField()),
+                (
+                    "workspace",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="usage",
+                        to="store.workspace",
+                    ),
+                ),
+            ],
+        ),
+        migrations.AddField(
+            model_name="run",
+            name="workspace",
+            field=models.ForeignKey(
+                db_index=False, on_delete=django.db.models.deletion.CASCADE, related_name="runs", to="store.workspace"
+            ),
+        ),
+        migrations.CreateModel(
+            name="Model",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("name", models.TextField()),
+                ("definition", models.JSONField()),
+                ("resolved", models.JSONField()),
+                (
+                    "workspace",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE, related_name="models", to="store.workspace"
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Membership",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("role", models.TextField()),
+                (
+                    "user",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="memberships",
+                        to=settings.AUTH_USER_MODEL,
+                    ),
+                ),
+                (
+                    "workspace",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE, related_name="memberships", to="store.workspace"
+                    ),
+                ),
+            ],
+        ),
+        migrations.AddField(
+            model_name="job",
+            name="workspace",
+            field=models.ForeignKey(
+                on_delete=django.db.models.deletion.CASCADE, related_name="jobs", to="store.workspace"
+            ),
+        ),
+        migrations.CreateModel(
+            name="Connection",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("name", models.TextField()),
+                ("kind", models.TextField()),
+                ("definition", models.JSONField()),
+                ("sealed", models.TextField()),
+                ("signature", models.TextField()),
+                (
+                    "workspace",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE, related_name="connections", to="store.workspace"
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
+            name="AuditEntry",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("at", models.DateTimeField(default=django.utils.timezone.now)),
+                ("who", models.TextField()),
+                ("door", models.TextField()),
+                ("action", models.TextField()),
+                ("subject", models.TextField()),
+                ("detail", models.TextField(default="")),
+                (
+                    "workspace",
+                    models.ForeignKey(
+                        null=True,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="audit",
+                        to="store.workspace",
+                    ),
+                ),
+            ],
+        ),
+        migrations.AddConstraint(
+            model_name="jobversion",
+            constraint=models.UniqueConstraint(fields=("job", "number"), name="version_number"),
+        ),
+        migrations.AddIndex(
+            model_name="extract",
+            index=models.Index(fields=["job", "table", "run"], name="extracts_of_table"),
+        ),
+        migrations.AddIndex(
+            model_name="run",
+            index=models.Index(fields=["workspace", "id"], name="runs_of_workspace"),
+        ),
+        migrations.AddIndex(
+            model_name="run",
+            index=models.Index(fields=["job", "id"], name="runs_of_job"),
+        ),
+        migrations.AddIndex(
+            model_name="run",
+            index=models.Index(condition=models.Q(("ended", None)), fields=["job", "ended"], name="runs_not_ended"),
+        ),
+        migrations.AddConstraint(
+            model_name="model",
+            constraint=models.UniqueConstraint(fields=("workspace", "name"), name="model_name"),
+        ),
+        migrations.AddConstraint(
+            model_name="membership",
+            constraint=models.UniqueConstraint(fields=("user", "workspace"), name="one_role"),
+        ),
+        migrations.AddConstraint(
+            model_name="job",
+            constraint=models.UniqueConstraint(
+                condition=models.Q(("deleted", False)), fields=("workspace", "name"), name="job_name"
+            ),
+        ),
+        migrations.AddConstraint(
+            model_name="connection",
+            constraint=models.UniqueConstraint(fields=("workspace", "name"), name="connection_name"),
+        ),
+    ]

@@ -1,0 +1,28 @@
+"""The tables of the state database."""
+
+from tidemill.store.models.definitions import Connection, Job, JobVersion, Model, Workspace
+from tidemill.store.models.history import Extract, Run, Slot, Step, Usage
+from tidemill.store.models.people import ApiToken, AuditEntry, Membership, Role, SignInLink, User
+from tidemill.store.models.scheduler import Counter, Request, SeenFiles
+
+__all__ = [
+    "ApiToken",
+    "AuditEntry",
+    "Connection",
+    "Counter",
+    "Extract",
+    "Job",
+    "JobVersion",
+    "Membership",
+    "Model",
+    "Request",
+    "Role",
+    "Run",
+    "SeenFiles",
+    "SignInLink",
+    "Slot",
+    "Step",
+    "Usage",
+    "User",
+    "Workspace",
+]

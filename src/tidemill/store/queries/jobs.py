@@ -1,0 +1,114 @@
+"""Jobs and where they stand, as every door shows them."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cache
+
+from django.db.models import Min, QuerySet
+from django.utils import timezone
+
+from tidemill.core.clock import next_tick
+from tidemill.core.cron import Schedule
+from tidemill.core.errors import NotFound, suggest
+from tidemill.core.states import JobState, Status
+from tidemill.store.models import Job, Run, Workspace
+from tidemill.store.queries.usage import budget_of
+
+
+@dataclass
+class LastRun:
+    id: int
+    status: Status
+    started: datetime | None
+    ended: datetime | None
+    error: str | None
+
+
+@dataclass
+class JobInfo:
+    name: str
+    title: str
+    stage: str
+    version: int
+    state: JobState
+    # Of its run under way, or else of its latest. None if it has never run.
+    status: Status | None
+    cron: str | None
+    timezone: str
+    after: list[str]
+    # `after`, and the jobs that write what it reads.
+    upstream: list[str]
+    # All its triggers, in words.
+    when: str
+    next_start: datetime | None
+    # What its next run waits for.
+    waiting: str | None
+    failures: int
+    last_run: LastRun | None
+
+
+def jobs_of(workspace: Workspace) -> QuerySet[Job]:
+    return workspace.jobs.filter(removed=False).select_related("version").order_by("position", "id")
+
+
+def find_job(workspace: Workspace, name: str, *, or_removed: bool = False) -> Job:
+    jobs = workspace.jobs.filter(deleted=False) if or_removed else jobs_of(workspace)
+    try:
+        return jobs.get(name=name)
+    except Job.DoesNotExist:
+        raise NotFound(f"No job is named '{name}'. {suggest(name, jobs.values_list('name', flat=True))}") from None
+
+
+def describe_jobs(workspace: Workspace, jobs: Iterable[Job] | None = None) -> list[JobInfo]:
+    """All of a workspace's, unless some are given."""
+    jobs = list(jobs_of(workspace) if jobs is None else jobs)
+    budget, now = budget_of(workspace), timezone.now()
+    oldest = dict(Run.objects.filter(ended=None).values_list("job").annotate(Min("id")))
+    wanted = {run for job in jobs for run in (job.last_run, oldest.get(job.id)) if run}
+    runs = Run.objects.only("status", "started", "ended", "error", "reason").in_bulk(wanted)
+
+    @cache
+    def next_start(schedule: Schedule, after: datetime) -> datetime | None:
+        slot = schedule.next(after)
+        return slot and next_tick(slot, workspace.limits)
+
+    described = []
+    for job in jobs:
+        plan, last, state = job.current.plan, runs.get(job.last_run), JobState(job.state)
+        if state is JobState.ACTIVE and budget and budget.spent:
+            state = JobState.HELD
+        shown = last if last and not last.ended else runs.get(oldest.get(job.id), last)
+        schedule = plan.schedule if state is JobState.ACTIVE else None
+        described.append(
+            JobInfo(
+                name=job.name,
+                title=job.title,
+                stage=job.stage,
+                version=job.current.number,
+                state=state,
+                status=Status(shown.status) if shown else None,
+                cron=plan.schedule.cron if plan.schedule else None,
+                timezone=plan.timezone,
+                after=list(plan.after),
+                upstream=list(plan.upstream),
+                when=_when(job),
+                next_start=next_start(schedule, max(now, job.slots_after)) if schedule else None,
+                waiting=(shown.reason if shown and shown.status == Status.PENDING else job.waiting) or None,
+                failures=job.failures,
+                last_run=LastRun(last.id, Status(last.status), last.started, last.ended, last.error) if last else None,
+            )
+        )
+    return described
+
+
+def _when(job: Job) -> str:
+    plan, definition = job.current.plan, job.current.definition
+    triggers = [
+        plan.schedule and plan.schedule.words,
+        plan.after and f"after {', '.join(plan.after)}",
+        definition.get("on_files") and "on new files",
+        definition.get("webhook") and "by webhook",
+    ]
+    words = "; ".join(trigger for trigger in triggers if isinstance(trigger, str)) or "manual only"
+    return words[0].upper() + words[1:]
