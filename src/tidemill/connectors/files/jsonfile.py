@@ -22,7 +22,8 @@ def pages(path: Path, name: str, records: str | None, table: str, start: int, en
         with path.open("rb") as file:
             first = len(codecs.BOM_UTF8) if file.read(3) == codecs.BOM_UTF8 else 0
             file.seek(first)
-            by_lines = _is_lines(file) or (re.search(r"\.(jsonl|ndjson)(\.gz)?$", name.lower()) and not records)
+            named = re.search(r"\.(jsonl|ndjson)(\.gz)?$", name.lower()) and not file.peek().lstrip().startswith(b"[")
+            by_lines = _is_lines(file) or named
             file.seek(max(first, start) if by_lines else first)
             if by_lines:
                 yield from _lines(file, end, records)

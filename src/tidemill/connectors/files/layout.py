@@ -6,11 +6,14 @@ import re
 from collections import Counter
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from tidemill.connectors.reading import dates, numbers
 from tidemill.core.errors import TidemillError
 from tidemill.spec.connections.files import FileTable
+
+if TYPE_CHECKING:
+    from _csv import Reader
 
 DELIMITERS = ",;\t|"
 MAX_ROW = 32 << 20
@@ -46,7 +49,7 @@ class Layout(NamedTuple):
     spaced: bool
 
 
-def split(lines: list[bytes], delimiter: str, quote: str | None) -> "csv.Reader":
+def split(lines: list[bytes], delimiter: str, quote: str | None) -> "Reader":
     texts = (line.decode(errors="replace") for line in lines)
     return csv.reader(
         texts, delimiter=delimiter, quotechar=quote, quoting=csv.QUOTE_MINIMAL if quote else csv.QUOTE_NONE
@@ -61,8 +64,10 @@ def find_layout(path: Path, table: FileTable, delimiter: str | None) -> Layout |
         head += file.readline(SAMPLE_BYTES)
         file.seek(max(size - SAMPLE_BYTES // 4, 0))
         tail = file.read()
-    if b"\0" in head[:1000] or re.match(rb"\s*<(!doctype|html|\?xml)|%PDF", head, re.IGNORECASE):
-        raise TidemillError("It is not delimited text. Check 'path', or set 'format' or 'encoding'.")
+    if b"\0" in head[:1000]:
+        raise TidemillError("It holds NUL bytes, so it is not delimited text. Set 'format' or 'encoding'.")
+    if re.match(rb"\s*<(!doctype|html|\?xml)|%PDF", head, re.IGNORECASE):
+        raise TidemillError("It is a web page or a document, not delimited text. Check 'path'.")
     lines = head.removeprefix(codecs.BOM_UTF8).splitlines(keepends=True)
     if len(head) < size and len(lines) == 1:
         raise TidemillError(f"Its first line is over {2 * SAMPLE_BYTES >> 20} MB long. Check 'format'.")
@@ -90,9 +95,9 @@ def find_layout(path: Path, table: FileTable, delimiter: str | None) -> Layout |
         raise TidemillError(f"It has {len(header)} columns, but 'names' lists {len(table.names)}. List them all.")
     start = len(head) - sum(map(len, lines[rows[top].first if table.header == 0 else rows[top].stop :]))
     end = size - _footer_size(tail[max(start - (size - len(tail)), 0) :], table.footer, delimiter, quote, len(header))
-    spaced = len(header) > 1 and all(cell[:1] in " " for row in rows[top:] for cell in row.cells[1:])
+    starts = [cell[0] for row in rows[top:] for cell in row.cells[1:] if cell]
+    spaced = len(header) > 1 and header[1].startswith(" ") and starts.count(" ") >= 0.8 * len(starts)
     unsure = not any(_kind(cell) for row in body[:5] for cell in row.cells)
-    spaced = spaced and header[1].startswith(" ")
     return Layout(delimiter, quote, header, start, end, rows[top].first if top else 0, unsure, spaced)
 
 

@@ -30,6 +30,8 @@ def about(subject: str) -> Iterator[None]:
     try:
         yield
     except TidemillError as error:
+        if str(error).startswith(subject):
+            raise
         raise type(error)(f"{subject}: {error}") from None
     except OSError as error:
         raise TidemillError(f"{subject}: {error.strerror or error}. Check that it can be read.") from None

@@ -1,20 +1,23 @@
 """Files as the source of a sync."""
 
-import tempfile
 from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 from tidemill.connectors.files.folder import Entry, connect
 from tidemill.connectors.files.reader import Reader, about
 from tidemill.connectors.files.selection import Selection
 from tidemill.connectors.files.unpack import Plain, unpack
 from tidemill.connectors.reading.session import Session, describe
+from tidemill.connectors.scratch import scratch_folder
 from tidemill.connectors.source import Batches, Fetch
 from tidemill.connectors.workspace import Workspace
 from tidemill.core.errors import TidemillError, suggest
 from tidemill.spec.connections.files import Files, FileTable, data_stem
+
+if TYPE_CHECKING:
+    from tidemill.connectors.files.web import WebFolder
 
 
 class FilesSource:
@@ -43,7 +46,7 @@ class FilesSource:
             raise TidemillError(f"'{self._name}' no longer has {gone[0]}, which that run read. Put it back first.")
         read: dict[Path, tuple[str, tuple[int, int]]] = {}
         with (
-            tempfile.TemporaryDirectory(prefix="unpacked-", dir=self._home.state) as scratch,
+            scratch_folder(self._home) as scratch,
             closing(Session(fetch, self._home)) as session,
             about(f"'{self._name}'"),
         ):
@@ -52,18 +55,18 @@ class FilesSource:
                 candidates = selection.candidates(entries)
                 for index, entry in enumerate(candidates):
                     fetch.fraction = index / len(candidates) if len(candidates) > 1 else None
+                    path = self._folder.fetch(entry, scratch)
                     with about(entry.name):
-                        path = self._folder.fetch(entry, Path(scratch))
                         stamp = _stamp(path)
                         if (span := selection.span(entry, path)) is None:
                             continue
                         read[path] = entry.name, stamp
-                        for plain in unpack(entry.name, path, fetch.table, Path(scratch)):
+                        for plain in unpack(entry.name, path, fetch.table, scratch):
                             if span[0] and plain.path != path:
                                 selection.reread(plain.name)
                             yield plain._replace(start=span[0], end=span[1]) if plain.path == path else plain
 
-            yield from Reader(session, Path(scratch)).batches(files())
+            yield from Reader(session, scratch).batches(files())
             for path, (name, stamp) in read.items():
                 if _stamp(path) != stamp:
                     raise TidemillError(f"{name} changed while it was being read. Run again when it is complete.")
@@ -77,9 +80,10 @@ class FilesSource:
 
     def _entries(self, fetch: Fetch[FileTable], may_be_none: bool) -> list[Entry]:
         glob = fetch.table.path
-        entries = self._folder.list(glob or "*")
         if self._is_web:
-            return entries
+            # Many servers say nothing true of a file's age, so it is always fetched, and compared by content.
+            return [cast("WebFolder", self._folder).entry(glob or "*")]
+        entries = self._folder.list(glob or "*")
         if glob is None:
             entries = [entry for entry in entries if (data_stem(entry.name) or "").lower() == fetch.name.lower()]
             if len(entries) > 1:

@@ -7,6 +7,7 @@ import zipfile
 from collections.abc import Iterator
 from datetime import datetime, time, timedelta
 from decimal import Decimal
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -51,9 +52,16 @@ def _choose(sheets: list[Any], wanted: str | None, table: str) -> Any:
         raise TidemillError(f"It has no sheet named '{wanted}'. {suggest(wanted, [sheet.title for sheet in sheets])}")
     shown = [sheet for sheet in sheets if sheet.sheet_state == "visible"]
     used = [sheet for sheet in shown if len(shown) == 1 or any(_rows(sheet))]
+    # A cover sheet or a page of notes is no rival to a table.
+    used = [sheet for sheet in used if len(used) == 1 or not _is_notes(sheet)] or used
     if len(used) > 1:
         raise TidemillError(f"It has several sheets. Set 'sheet' to one of: {', '.join(s.title for s in used)}.")
     return (used or sheets)[0]
+
+
+def _is_notes(sheet: Any) -> bool:
+    rows = list(islice(filter(None, _rows(sheet)), 21))
+    return len(rows) <= 20 and all(sum(map(bool, cells)) == 1 for cells in rows)
 
 
 def _rows(sheet: Any) -> Iterator[list[str]]:

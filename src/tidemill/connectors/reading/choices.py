@@ -72,6 +72,11 @@ class Chooser:
                 f"The column '{name}' is loaded as text, because '{finding.odd[:80]}' does not fit with its other "
                 f"values. Correct the value, list it under 'nulls', or set types: {{{name}: text}}."
             )
+        if not before and any(Seen.MONEY in fit.seen for fit in finding.ways.values()):
+            self.warn(
+                f"The column '{name}' is loaded as text, because it has currency signs. "
+                f"To drop them, set types: {{{name}: number}}."
+            )
         if finding.family == "empty":
             return Choice(types.TEXT if finding.example and before in ("", "string", CODES) else pa.null())
         stays_text = before == CODES or (before == "string" and self.adding)

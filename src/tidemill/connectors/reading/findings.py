@@ -17,6 +17,8 @@ class Seen(Flag):
     ZEROS = auto()
     # +49 or 12E3, which are numbers only in the company of a FRACTION or a NEGATIVE.
     CODE = auto()
+    # $5, which is a number only if the user says so: the sign may be all that tells dollars from euros.
+    MONEY = auto()
     FRACTION = auto()
     NEGATIVE = auto()
     BEYOND_INTEGER = auto()

@@ -10,7 +10,8 @@ from tidemill.connectors.reading.findings import Fit, Readings, Seen
 from tidemill.spec.reading import MAX_DIGITS
 
 WAYS = (".", ",")
-LOOKS = "[-+−(]?[.,]?[0-9][0-9.,'’ \xa0\u202f]*(?:[eE][-+]?[0-9]+)?[-)]?"
+MONEY = "[ \xa0]?[$€£¥₹][ \xa0]?"
+LOOKS = f"[-+−(]?(?:{MONEY}-?)?[.,]?[0-9][0-9.,'’ \xa0\u202f]*(?:[eE][-+]?[0-9]+)?(?:{MONEY})?[-)]?"
 # A double tells apart all numbers of this many digits.
 DOUBLE_DIGITS = 15
 
@@ -25,7 +26,8 @@ def _dressed(mark: str) -> str:
     lakhs = ["[1-9][0-9]?(?:,[0-9]{2})+,[0-9]{3}"] if mark == "." else []
     whole = "|".join(["[0-9]+", *grouped, *lakhs])
     size = f"(?:(?:{whole})(?:[{mark}][0-9]+)?|[{mark}][0-9]+)"
-    return rf"[-+−]?{size}(?:[eE][-+]?[0-9]{{1,3}})?|\({size}\)|{size}-"
+    amount = f"(?:(?:{MONEY})?{size}|{size}{MONEY})"
+    return rf"[-+−]?(?:{amount}|{size}[eE][-+]?[0-9]{{1,3}})|\({amount}\)|{amount}-|{MONEY}-{size}"
 
 
 def read(cells: pa.Array, ways: Sequence[str]) -> Readings:
@@ -77,7 +79,7 @@ def _integers(cells: pa.Array) -> tuple[Fit, pa.Array] | None:
 
 
 def _undress(cells: pa.Array, mark: str) -> tuple[Fit, pa.Array]:
-    seen = Seen.NOTHING
+    seen = Seen.MONEY if _any(cells, MONEY) else Seen.NOTHING
     if _any(cells, "^[-+−(]?0[0-9]"):
         seen |= Seen.ZEROS
     if _any(cells, r"^(?:\+.*|[0-9]+[eE][0-9]+|\([0-9]+\)|[0-9]+-)$"):

@@ -70,7 +70,9 @@ def survey(values: list[Any], final: pa.DataType | None = None, depth: int = 0) 
             if not parts:
                 return finding, pa.array(values, pa.struct([]))
             return finding, pa.StructArray.from_arrays([part[1] for part in parts.values()], keys, mask=mask)
-    return Finding("text"), as_text(values)
+    # Such as "n/a" among numbers.
+    words = [value for value in values if type(value) is str]
+    return Finding("text", odd=words[0] if 0 < 2 * len(words) < len(values) else None), as_text(values)
 
 
 def _strings(texts: pa.Array) -> tuple[Finding, pa.Array]:

@@ -6,8 +6,6 @@ from collections.abc import Iterable, Iterator
 from functools import partial
 from typing import Any
 
-import pyarrow as pa
-
 from tidemill.connectors.reading import records
 from tidemill.connectors.reading.choices import Chooser
 from tidemill.connectors.reading.spool import Spool
@@ -40,7 +38,6 @@ class Session:
         self._spool = Spool(self._file)
         self._spellings: dict[str, str] = {}
         self._keys: dict[str, str] = {}
-        self._unwanted: set[str] = set()
 
     def close(self) -> None:
         self._file.close()
@@ -64,7 +61,7 @@ class Session:
         names: dict[str, str] = {}
         for position, cell in enumerate(cells, 1):
             name = self._unique(cell, position, names)
-            names[name.lower()] = self._spellings.setdefault(name.lower(), name)
+            names[name.lower()] = name
         return list(names.values())
 
     def record_chunks(self, pages: Iterable[list[Any]]) -> Iterator[Chunk]:
@@ -83,9 +80,9 @@ class Session:
         keys = records.keys_of(gathered)
         for key in keys:
             if key not in self._keys:
-                name = self._keys[key] = self._unique(key, len(self._keys) + 1, self._spellings)
-                self._spellings[name.lower()] = name
-        fresh = [{self._keys[key]: values for key, values in records.columns_of(gathered, keys).items()}]
+                self._keys[key] = self._unique(key, len(self._keys) + 1, self._spellings)
+        wanted = [key for key in keys if self._keys[key] not in self.fetch.left_out]
+        fresh = [{self._keys[key]: values for key, values in records.columns_of(gathered, wanted).items()}]
         stored = self._spool.keep(records.encoder.encode(fresh[0]))
         return lambda: fresh.pop() if fresh else records.decoder.decode(stored())
 
@@ -97,16 +94,14 @@ class Session:
         count = 1
         while name.lower() in taken:
             name = f"{base}_{(count := count + 1)}"
+        name = self._spellings.setdefault(name.lower(), name)
         # A second column of an excluded name is as personal as the first.
         if not self.table.wants(name) or base.casefold() in map(str.casefold, self.table.exclude):
-            self._unwanted.add(name.lower())
+            self.fetch.left_out.add(name)
         return name
 
     def _wanted(self, chunk: Chunk) -> dict[str, Raw]:
-        return {
-            name: pa.nulls(len(raw), pa.string()) if name.lower() in self._unwanted else raw
-            for name, raw in chunk().items()
-        }
+        return {name: raw for name, raw in chunk().items() if name not in self.fetch.left_out}
 
 
 def as_object(record: Any) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import pyarrow as pa
 
@@ -21,7 +21,7 @@ from tidemill.core.errors import TidemillError
 T = TypeVar("T")
 R = TypeVar("R")
 # Text cells, or JSON values.
-Raw = pa.Array | list[Any]
+Raw: TypeAlias = pa.Array | list[Any]
 # Gives the same columns each time that it is called.
 Chunk = Callable[[], dict[str, Raw]]
 

@@ -35,7 +35,7 @@ def infer(finding: Finding, way: str | None = None, before: str = "") -> pa.Data
     match finding.family:
         case "number":
             is_code = Seen.CODE in fit.seen and not fit.seen & (Seen.FRACTION | Seen.NEGATIVE)
-            return TEXT if is_code or Seen.ZEROS in fit.seen else number_type(fit, before)
+            return TEXT if is_code or fit.seen & (Seen.ZEROS | Seen.MONEY) else number_type(fit, before)
         case "date" if Seen.ZONED in fit.seen:
             return TEXT if Seen.ZONELESS in fit.seen else pa.timestamp("us", "UTC")
         case "date":

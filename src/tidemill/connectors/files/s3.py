@@ -1,0 +1,94 @@
+"""A prefix in a bucket on S3-compatible storage."""
+
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import takewhile
+from pathlib import Path
+from typing import BinaryIO
+
+from pyarrow import fs
+
+from tidemill.connectors.files.folder import Entry, is_pattern, path_matches
+from tidemill.connectors.scratch import scratch_folder
+from tidemill.connectors.workspace import Workspace
+from tidemill.core.errors import TidemillError, Unreachable
+from tidemill.spec.connections.files import Files, inside
+
+SILENT = ("NETWORK_CONNECTION", "curlCode", "SLOW_DOWN", "SERVICE_UNAVAILABLE", "INTERNAL_FAILURE")
+
+
+class Bucket:
+    def __init__(self, name: str, definition: Files, workspace: Workspace) -> None:
+        self._name = name
+        self._home = workspace.home
+        self._root = (definition.url or "").partition("://")[2].strip("/")
+        self._local = fs.LocalFileSystem()
+        self._s3 = fs.S3FileSystem(
+            access_key=definition.access_key,
+            secret_key=definition.secret_key,
+            # The machine's own role is for the operator to lend.
+            anonymous=not (definition.access_key or definition.machine_credentials),
+            region=definition.region,
+            endpoint_override=definition.endpoint_url,
+            connect_timeout=15,
+            request_timeout=60,
+        )
+
+    @contextmanager
+    def write(self, path: str) -> Iterator[BinaryIO]:
+        key = self._key(*inside(path))
+        # Arrow's stream would publish half a file when closed after an error.
+        with scratch_folder(self._home) as scratch:
+            with (scratch / "draft").open("wb") as file:
+                yield file
+            with self._explained(f"write {path}"):
+                fs.copy_files(file.name, key, source_filesystem=self._local, destination_filesystem=self._s3)
+
+    def list(self, glob: str) -> list[Entry]:
+        patterns = inside(glob)
+        fixed = tuple(takewhile(lambda part: not is_pattern(part), patterns))
+        with self._explained("list its files"):
+            if fixed == patterns:
+                found = [self._s3.get_file_info(self._key(*fixed))]
+            else:
+                deep = len(patterns) > len(fixed) + 1 or "**" in patterns
+                found = self._s3.get_file_info(fs.FileSelector(self._key(*fixed), allow_not_found=True, recursive=deep))
+            entries = [Entry(info.path[len(self._root) + 1 :], info.size, info.mtime) for info in found if info.is_file]
+        if not entries:
+            self.test()  # a bucket that is not there must not pass for an empty one
+        return sorted(entry for entry in entries if path_matches(tuple(entry.name.split("/")), patterns))
+
+    def fetch(self, entry: Entry, scratch: Path) -> Path:
+        copy = Path(tempfile.mkdtemp(dir=scratch)) / "copy"
+        with self._explained(f"read {entry.name}"):
+            fs.copy_files(self._key(entry.name), copy, source_filesystem=self._s3, destination_filesystem=self._local)
+        return copy
+
+    def remove(self, path: str) -> None:
+        key = self._key(*inside(path))
+        with self._explained(f"remove {path}"):
+            if self._s3.get_file_info(key).is_file:
+                self._s3.delete_file(key)
+
+    def test(self) -> None:
+        bucket = self._root.partition("/")[0]
+        with self._explained("list its files"):
+            # Credentials may be good for the prefix only.
+            if not self._s3.get_file_info(fs.FileSelector(self._root, allow_not_found=True)) and (
+                self._s3.get_file_info(bucket).type == fs.FileType.NotFound
+            ):
+                raise TidemillError(f"'{self._name}' finds no bucket named {bucket}. Check its 'url'.")
+
+    def _key(self, *parts: str) -> str:
+        return "/".join((self._root, *parts))
+
+    @contextmanager
+    def _explained(self, doing: str) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, ValueError) as error:
+            text = f"'{self._name}' cannot {doing}: {str(error).rstrip('.')}."
+            if any(sign in text for sign in SILENT):
+                raise Unreachable(f"{text} Check its 'endpoint_url' and that the storage is up.") from None
+            raise TidemillError(f"{text} Check its 'url', 'region', 'access_key' and 'secret_key'.") from None

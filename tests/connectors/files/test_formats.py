@@ -1,0 +1,145 @@
+import gzip
+import io
+import json
+import zipfile
+from datetime import UTC, date, datetime
+from decimal import Decimal as D
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+import xlsxwriter
+
+from tidemill.connectors.files import jsonfile, unpack
+from tidemill.connectors.reading import session
+from tidemill.core.errors import TidemillError
+
+RECORDS = [{"id": 1, "name": "Zoë"}, {"id": 2, "name": "Bob"}]
+CSV = "id,name\n1,Zoë\n2,Bob\n".encode()
+LINES = "".join(json.dumps(record) + "\r\n" for record in RECORDS)
+
+
+def zipped(members):
+    data = io.BytesIO()
+    with zipfile.ZipFile(data, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in members.items():
+            archive.writestr(name, content)
+    return data.getvalue()
+
+
+def workbook(**sheets):
+    data = io.BytesIO()
+    with xlsxwriter.Workbook(data, {"default_date_format": "dd/mm/yy"}) as book:
+        for name, rows in sheets.items():
+            sheet = book.add_worksheet(name)
+            for index, row in enumerate(rows):
+                sheet.write_row(index, 0, row)
+    return data.getvalue()
+
+
+def parquet(table):
+    pq.write_table(table, data := io.BytesIO())
+    return data.getvalue()
+
+
+SHEET = [["id", "name"], [1, "Zoë"], [2, "Bob"]]
+FILES = {
+    "t.json": json.dumps(RECORDS, indent=2),
+    "wrapped.json": json.dumps({"count": 2, "data": RECORDS}),
+    "wide.json": json.dumps(RECORDS, ensure_ascii=False).encode("utf-16"),
+    "lines.json": LINES,
+    "t.jsonl": LINES.encode("utf-8-sig"),
+    "t.ndjson.gz": gzip.compress(LINES.encode()),
+    "t.csv.gz": gzip.compress(CSV),
+    "t.zip": zipped({"out/t.csv": CSV, "README.md": "Hello", "__MACOSX/out/._t.csv": b"\0"}),
+    "t.parquet": parquet(pa.Table.from_pylist(RECORDS)),
+    "t.xlsx": workbook(Notes=[["Read me"]], Data=[["People"], [], *SHEET]),
+    "book.zip": zipped({"t.xlsx": workbook(Data=SHEET)}),
+    "export": json.dumps(RECORDS),
+}
+
+
+@pytest.mark.parametrize("name", FILES)
+def test_every_format_gives_the_same_table(read, name):
+    assert read(FILES[name], name).to_pylist() == RECORDS
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message", "options"),
+    [
+        ("t.xlsx", workbook(A=[["a", "b"], [1, 2]], B=SHEET), "Set 'sheet' to one of: A, B", {"sheet": "b"}),
+        ("t.json", json.dumps({"a": [{"x": 1}], "b": {"c": RECORDS}, "id": 1}), "Set 'records'", {"records": "b.c"}),
+        ("t.zip", zipped({"a.csv": CSV, "b.json": "[]"}), "different formats", {"member": "*.csv"}),
+    ],
+    ids=["sheet", "records", "member"],
+)
+def test_a_file_with_several_tables_needs_an_option(read, name, content, message, options):
+    with pytest.raises(TidemillError, match=message):
+        read(content, name)
+    assert read(content, name, **options).to_pylist() == RECORDS
+
+
+BROKEN = {
+    "t.csv.gz": (gzip.compress(CSV)[:-9], "cannot be unpacked"),
+    "t.zip": (zipped({"t.csv": CSV})[:-30], "cannot be unpacked"),
+    "t.parquet": (FILES["t.parquet"][:-9], "not a sound Parquet file"),
+    "t.xlsx": (CSV, "not a sound XLSX workbook"),
+    "t.jsonl": (LINES + '{"id": 3,}\n', "Line 3 is not valid JSON"),
+    "t.json": ('[\n{"id": 1},\n{"id": NaN}]', "Line 3 is not valid JSON"),
+    "deep.json": ('[{"a": ' + "[" * 40 + "]" * 40 + "}]", "nested over 32 levels"),
+    "deeper.json": ("[" * 100_000 + "]" * 100_000, "nested over 32 levels"),
+}
+
+
+@pytest.mark.parametrize("name", BROKEN)
+def test_a_broken_file_is_named(read, name):
+    with pytest.raises(TidemillError, match=BROKEN[name][1]):
+        read(BROKEN[name][0], name)
+
+
+@pytest.mark.parametrize("pack", [gzip.compress, lambda data: zipped({"t.csv": data})], ids=["gzip", "zip"])
+def test_unpacking_has_a_limit(read, monkeypatch, pack):
+    monkeypatch.setattr(unpack, "FREE_SIZE", 1 << 20)
+    with pytest.raises(TidemillError, match="over 300 times its size"):
+        read(pack(b"0" * (8 << 20)), "t.packed")
+
+
+def test_cells_keep_their_meaning(read):
+    rows = [
+        ["price", "typed", "zip", "day", "at", "ok", "tiny"],
+        [1.234, "1.234,50", "01220", date(2027, 4, 3), datetime(2027, 4, 3, 8, 30), True, 1e-7],
+    ]
+    assert list(read(workbook(Data=rows), "t.xlsx").to_pylist()[0].values()) == [
+        *(D("1.234"), D("1234.50"), "01220", date(2027, 4, 3), datetime(2027, 4, 3, 8, 30), True, D("0.0000001"))
+    ]
+
+
+@pytest.mark.parametrize("together", [1000, 1])
+def test_json_values_arrive_exactly_and_nested(read, monkeypatch, together):
+    monkeypatch.setattr(session, "CHUNK_RECORDS", together)
+    monkeypatch.setattr(jsonfile, "PAGE_RECORDS", together)
+    content = """[
+      {"id": 9007199254740993, "n": 1, "code": "42", "at": "2027-01-02T03:04:05Z", "mixed": 1.10,
+       "who": {"zip": "01220", "any": 5}, "items": [], "none": {}},
+      {"id": 123456789012345678901234567890, "n": 1234567.123456789012345678, "mixed": {"a": [1.50]},
+       "who": null, "items": [{"price": 1}, null], "ID": true},
+      {"id": 3, "mixed": "x", "who": {"born": "1990-01-02", "any": "b"}, "items": [{"price": 0.1, "sku": "A"}]}
+    ]"""
+    assert read(content, "t.json").to_pydict() == {
+        "id": [9007199254740993, 123456789012345678901234567890, 3],
+        "n": [1, D("1234567.123456789012345678"), None],
+        "code": ["42", None, None],
+        "at": [datetime(2027, 1, 2, 3, 4, 5, tzinfo=UTC), None, None],
+        "mixed": ["1.10", '{"a":[1.50]}', "x"],
+        "who": [{"zip": "01220", "any": "5", "born": None}, None, {"zip": None, "any": "b", "born": date(1990, 1, 2)}],
+        "items": [[], [{"price": 1, "sku": None}, None], [{"price": D("0.1"), "sku": "A"}]],
+        "none": ["{}", None, None],
+        "ID_2": [None, True, None],
+    }
+
+
+def test_types_apply_to_json_too(read):
+    rows = read(
+        '[{"n": "12.50", "day": "25/06/2027", "id": 7}]', "t.json", types={"n": "number", "day": "date", "id": "text"}
+    )
+    assert rows.to_pylist() == [{"n": D("12.50"), "day": date(2027, 6, 25), "id": "7"}]
