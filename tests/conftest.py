@@ -6,6 +6,7 @@ from hypothesis import HealthCheck, settings
 
 from tests.support.programs import postgres_server
 from tests.support.steps import Mill
+from tests.support.warehouses import Shop
 from tidemill.home import Home
 from tidemill.warehouse import launch
 
@@ -34,3 +35,11 @@ def postgres_url(postgres_cluster):
     with psycopg.connect(postgres_cluster, autocommit=True) as admin:
         admin.execute(f"create database {name}")
     return f"{postgres_cluster.rpartition('/')[0]}/{name}"
+
+
+@pytest.fixture(params=["duckdb", "postgres"])
+def shop(request, mill):
+    """A project with each kind of warehouse."""
+    if request.param == "duckdb":
+        return Shop(mill, {})
+    return Shop(mill, {"warehouse": {"kind": "postgres", "url": request.getfixturevalue("postgres_url")}})

@@ -90,6 +90,25 @@ class CacheStep(Step):
         return f"{'Checks' if not self.cache else 'Incremental cache' if self.incremental else 'Cache'} of {self.model}"
 
 
+class DropCacheStep(Step):
+    kind = "drop_cache"
+    runner = "tidemill.steps.cache.drop:run"
+    if_interrupted = "repeat"
+
+    model: str
+    connection: str = WAREHOUSE
+    # None if the model had no cache.
+    table: str | None = None
+
+    @property
+    def connections(self) -> list[str]:
+        return [self.connection]
+
+    @property
+    def summary(self) -> str:
+        return f"Drop the cache of {self.model}"
+
+
 class CacheJob(Shorthand):
     models: Several[str] = Field(min_length=1, description="Names, or patterns such as sales.*")
     refresh: Refresh | None = None

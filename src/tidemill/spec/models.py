@@ -117,6 +117,9 @@ def _resolve(model: Model, scope: Scope) -> Model:
     dialect = syntax.dialect_of(scope.connection(model.connection, "warehouse", "connection"))
     with within("sql"):
         syntax.only_query(model.sql, dialect)
+        if found_parameter := syntax.parameter_in(model.sql, dialect):
+            name, line = found_parameter
+            raise Mistake(f"A model is read outside runs too, so it cannot use {name}. Use a 'sql' step.", line)
     checked_in = dialect
     if model.cache:
         checked_in = syntax.dialect_of(scope.connection(model.cache.connection, "warehouse", "cache", "connection"))

@@ -105,6 +105,17 @@ def without_semicolon(query: str, dialect: str) -> str:
     return query
 
 
+def parameter_in(query: str, dialect: str) -> tuple[str, int] | None:
+    """The first parameter outside comments and quotes, and its line."""
+    if PARAMETER.search(query):
+        from sqlglot import Dialect
+
+        for token in Dialect.get_or_raise(dialect).tokenize(PARAMETER.sub("_", query)):
+            if PARAMETER.match(query, token.start):
+                return query[token.start : token.end + 1], token.line
+    return None
+
+
 def table_name(table: "exp.Table", dialect: str) -> str:
     schema = table.db.lower()
     if not schema or (dialect == "duckdb" and schema == "warehouse" and not table.catalog):

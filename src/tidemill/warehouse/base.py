@@ -56,7 +56,6 @@ class SqlWarehouse(ABC):
 
     def publish(self, table: Table) -> None:
         with self.transaction(table):
-            self._keep_records()
             self.note_write(str(table).lower(), Record())
 
     def publish_cache(self, table: Table, build: Build, *, new: bool) -> None:
@@ -69,7 +68,7 @@ class SqlWarehouse(ABC):
         self._written[name] = record
 
     def records(self, names: Iterable[str] | None = None) -> dict[str, Record]:
-        return records.load(self, names) if self._has_records() else {}
+        return records.load(self, names) if self.has_records() else {}
 
     def last_written(self, table: Table) -> datetime | None:
         name = str(table).lower()
@@ -87,7 +86,7 @@ class SqlWarehouse(ABC):
         try:
             return work()
         except SqlError as error:
-            if self._written is not None or not error.about_missing_table or not self._has_records():
+            if self._written is not None or not error.about_missing_table or not self.has_records():
                 raise
             if problem := self.views.problem_with(sql):
                 raise TidemillError(problem) from None
@@ -130,7 +129,7 @@ class SqlWarehouse(ABC):
         return result
 
     def _note_effects(self, names: list[str], found: Effects) -> None:
-        if not names or not self._has_records():
+        if not names or not self.has_records():
             return
         known = self.records(names)
         for name in names:
@@ -142,11 +141,9 @@ class SqlWarehouse(ABC):
     def _atomic(self, sql: str) -> bool:
         return True
 
-    def _has_records(self) -> bool:
+    def has_records(self) -> bool:
+        """A database that Tidemill only runs SQL on has none."""
         return True
-
-    def _keep_records(self) -> None:  # noqa: B027
-        """Makes the table of records, where it is not made at the start."""
 
     def unchanging_inputs(self, sql: str) -> list[str] | None:
         """The tables that a SELECT reads, if its result is certain to depend on nothing else."""

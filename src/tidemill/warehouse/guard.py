@@ -12,6 +12,7 @@ import duckdb
 import msgspec
 
 from tidemill.core.errors import Forbidden
+from tidemill.warehouse.protocol import READS_ONLY
 
 Cursor = duckdb.DuckDBPyConnection
 # Their rows depend on their arguments alone.
@@ -40,7 +41,6 @@ PATH = re.compile(r"^[.~]*/|/.*/")
 NO_FILES = (
     "SQL in the warehouse cannot reach files or settings. Load files with a sync, and write them with a delivery."
 )
-READS_ONLY = "Only a single SELECT can run here, and it may change nothing."
 
 
 def tokens(sql: str) -> list[str]:

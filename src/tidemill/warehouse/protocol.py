@@ -17,6 +17,9 @@ Parameters = Mapping[str, object]
 Data = Mapping[str, pa.RecordBatchReader | pa.Table | Sequence[Path]]
 # In the metadata of each field that `read` gives: the engine's name for the type.
 TYPE = b"tidemill.type"
+READS_ONLY = "Only a single SELECT can run here, and it may change nothing."
+CANCELLED = "The statement was cancelled."
+TOO_SLOW = "The query passed its time limit. Narrow it, or make it a cached model."
 
 
 class Table(NamedTuple):
@@ -57,6 +60,10 @@ class SqlError(TidemillError):
         shown = f": {lines[line - 1].strip()[:200]}" if line and line <= len(lines) else ""
         place = " of ".join(filter(None, [f"line {line}" if line else "", source]))
         super().__init__(f"{problem}\n{'At' if line else 'In'} {place}{shown}" if place else problem)
+
+    @property
+    def cancelled(self) -> bool:
+        return self.problem == CANCELLED
 
     @property
     def about_missing_table(self) -> bool:

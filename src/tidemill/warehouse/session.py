@@ -14,7 +14,7 @@ from tidemill.core.errors import BadInput, Forbidden, TidemillError
 from tidemill.warehouse.arrow import pack, unpack
 from tidemill.warehouse.database import MEMORY, Database
 from tidemill.warehouse.guard import Cursor, without_semicolon, words
-from tidemill.warehouse.protocol import TYPE, Parameters, SqlError, literal, quote
+from tidemill.warehouse.protocol import CANCELLED, TOO_SLOW, TYPE, Parameters, SqlError, literal, quote
 from tidemill.warehouse.staging import staged
 from tidemill.warehouse.steady import unchanging_inputs
 from tidemill.warehouse.wire import Message, Wire
@@ -236,9 +236,9 @@ class Session:
         elif isinstance(error, Forbidden):
             return {"error": message, "forbidden": True}
         elif self._interrupted:
-            message = "The statement was cancelled."
+            message = CANCELLED
         elif self._must_stop():
-            message = "The query passed its time limit. Narrow it, or make it a cached model."
+            message = TOO_SLOW
         elif "Out of Memory" in message:
             message = f"{message.partition(chr(10))[0]}\nNarrow the query, or raise {MEMORY}."
         parsed = SqlError.parse(message, sql)

@@ -82,6 +82,9 @@ class Views:
         ):
             self.settle()
 
+    def read(self, table: str) -> bool:
+        return any(table in wanted.reads for wanted in self._stored()[1].values())
+
     def cache_of(self, model: str) -> str | None:
         return self._stored()[1].get(model, Wanted()).cache
 

@@ -1,0 +1,107 @@
+"""PostgreSQL's statements as text: splitting them, filling parameters, and what a reader may not call."""
+
+import re
+from collections.abc import Iterator
+from datetime import date, datetime, time, timedelta
+from decimal import Decimal
+from uuid import UUID
+
+from tidemill.core.errors import BadInput, Forbidden
+from tidemill.warehouse.protocol import READS_ONLY, Parameters, literal
+
+TOKEN = re.compile(
+    r"""--[^\n\r]*|/\*|[eE]'(?:[^'\\]|\\.|'')*+'|'[^']*+'|"[^"]*+"|(?P<tag>\$(?:[^\W\d]\w*)?\$).*?(?P=tag)
+    |\$\w+|[\w\x80-\U0010ffff][\w$\x80-\U0010ffff]*|\S""",
+    re.VERBOSE | re.DOTALL,
+)
+# A read-only transaction allows these. Some run SQL that is given as text.
+REFUSED = re.compile(
+    r"""pg_(read_|ls_|stat_file|file_|terminate_|cancel_|reload_|rotate_|advisory_|try_advisory_|logical_|notify|promote
+    |switch_|stat_reset|create_|drop_|copy_|replication_|backup_|wal_replay_|import_|export_)\w*
+    |lo_\w+|loread|lowrite|dblink\w*|set_config|(query|cursor)_to_xml\w*|ts_stat|ts_rewrite|crosstab\d?|connectby""",
+    re.VERBOSE,
+)
+TYPES = {
+    **{bool: "boolean", int: "numeric", float: "float8", Decimal: "numeric"},
+    **{date: "date", time: "time", UUID: "uuid", datetime: "timestamp"},
+}
+
+
+def tokens(sql: str) -> Iterator[re.Match[str]]:
+    at = 0
+    while found := TOKEN.search(sql, at):
+        at = found.end()
+        if found[0] == "/*":  # these nest
+            depth = 1
+            while depth and (mark := re.compile(r"/\*|\*/").search(sql, at)):
+                depth, at = depth + (1 if mark[0] == "/*" else -1), mark.end()
+            if depth:
+                raise BadInput("A comment that starts with /* is not closed.")
+        elif not found[0].startswith("--"):
+            yield found
+
+
+def words(sql: str) -> list[str]:
+    return [token[0].lower() for token in tokens(sql)]
+
+
+def statements(sql: str, parameters: Parameters | None) -> list[str]:
+    """Each starts with as many line breaks as came before it, so errors give the script's own lines.
+
+    The driver's own binding changes the session's time zone and commits, so values go in as typed literals.
+    """
+    given = {f"${name}".lower(): value for name, value in (parameters or {}).items()}
+    found: list[str] = []
+    parts: list[str] = []
+    end = depth = 0
+    for token in tokens(sql):
+        text = token[0]
+        if text == ";" and depth <= 0:
+            found, parts = [*found, "".join(parts)], []
+            continue
+        depth += (text == "(") - (text == ")")
+        parts.append(sql[end : token.start()] if parts else "\n" * sql.count("\n", 0, token.start()))
+        parts.append(_typed(given[text.lower()]) if text.lower() in given else text)
+        end = token.end()
+    return [statement for statement in (*found, "".join(parts)) if statement]
+
+
+def _typed(value: object) -> str:
+    if value is None:
+        return "null"
+    if isinstance(value, str):
+        if "\0" in value:
+            raise BadInput("PostgreSQL cannot hold the character NUL in text.")
+        return literal(value)
+    if isinstance(value, list | tuple):
+        return f"array[{', '.join(map(_typed, value))}]" if value else "'{}'"
+    if isinstance(value, bytes):
+        return f"('\\x{value.hex()}'::bytea)"
+    if isinstance(value, timedelta):
+        return f"('{value.days} days {value.seconds}.{value.microseconds:06} seconds'::interval)"
+    if type(value) is int:
+        return f"({value})"
+    zoned = isinstance(value, datetime) and value.tzinfo is not None
+    return f"({literal(str(value))}::{'timestamptz' if zoned else TYPES[type(value)]})"
+
+
+def only_read(found: list[str]) -> str:
+    """The single SELECT among a user's statements."""
+    said = words(found[0]) if len(found) == 1 else [""]
+    if said[0] not in ("select", "with", "values", "table", "(", "show", "explain"):
+        raise Forbidden(READS_ONLY)
+    for at, word in enumerate(said):
+        if said[at : at + 2] == ["u", "&"]:
+            raise Forbidden("Write this plainly, without U&.")
+        # `('x').f` is a call too.
+        called = said[at + 1 : at + 2] == ["("] or said[at - 2 : at] == [")", "."]
+        if REFUSED.fullmatch(name := word.strip('"')) and (called or name.startswith(("pg_read", "pg_ls"))):
+            raise Forbidden(f"{name}() is not allowed here.")
+    return found[0]
+
+
+def needs_no_transaction(found: list[str]) -> bool:
+    starts = [words(statement)[:4] for statement in found]
+    # A procedure may commit as it goes.
+    alone = len(starts) == 1 and starts[0][0] in ("call", "do")
+    return alone or any(start[0] == "vacuum" or "concurrently" in start for start in starts)

@@ -1,0 +1,132 @@
+import os
+import shutil
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
+from decimal import Decimal
+
+import psutil
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from tests.support.programs import until
+from tidemill.core.errors import Interrupted, TidemillError
+from tidemill.home import WORKER_MARK, Home
+from tidemill.warehouse import launch
+from tidemill.warehouse.client import DuckDBWarehouse
+
+
+@pytest.fixture
+def home(tmp_path):
+    (folder := tmp_path / "project").mkdir()
+    yield Home(folder)
+    launch.stop(Home(folder), 1)
+
+
+def session(home):
+    return closing(DuckDBWarehouse(launch.Address(home, 1), "UTC"))
+
+
+def servers(home):
+    found = []
+    for process in psutil.process_iter():
+        with suppress(psutil.Error):
+            if {"tidemill.warehouse.server", str(home.project)} <= set(process.cmdline()):
+                found.append(process)
+    return found
+
+
+def test_it_is_detached_from_whoever_starts_it_and_stops_only_when_unused(home, monkeypatch):
+    monkeypatch.setenv(WORKER_MARK, "a worker")
+    launch.stop(home, 1)
+    launch.warm(home, 1)
+    with session(home) as warehouse:
+        [server] = servers(home)
+        assert WORKER_MARK not in server.environ()
+        assert os.getsid(server.pid) != os.getsid(0)
+        assert server not in psutil.Process().children(recursive=True)
+        launch.stop(home, 1)
+        assert warehouse.query("select 1").num_rows == 1
+    launch.stop(home, 1)
+    assert servers(home) == []
+
+
+def test_starting_it_loads_no_engine():
+    program = "import sys, tidemill.warehouse.launch; sys.exit('duckdb' in sys.modules or 'pyarrow' in sys.modules)"
+    subprocess.run([sys.executable, "-c", program], check=True)
+
+
+def test_clients_race_each_other_and_a_server_that_is_leaving(home):
+    def work(number):
+        with session(home) as warehouse:
+            warehouse.script(f"create table if not exists t (n int); insert into t values ({number})")
+
+    with ThreadPoolExecutor(5) as pool:
+        for _ in range(3):
+            stopping = pool.submit(launch.stop, home, 1)
+            list(pool.map(work, range(4)))
+            stopping.result()
+    with session(home) as warehouse:
+        assert warehouse.query("from t").num_rows == 12
+        assert len(servers(home)) == 1
+
+
+def test_its_death_interrupts_the_call_and_loses_nothing_committed(home):
+    with session(home) as warehouse:
+        warehouse.script("create table t as select 1 as n")
+        threading.Timer(0.3, servers(home)[0].kill).start()
+        with pytest.raises(Interrupted):
+            warehouse.script("insert into t values (2); select count(*) from range(1000000000000) where range % 7 = 9")
+    with session(home) as warehouse:
+        assert warehouse.query("from t").to_pylist() == [{"n": 1}]
+
+
+def test_it_leaves_when_its_folder_is_deleted(home):
+    with session(home):
+        shutil.rmtree(home.project)
+        until(lambda: not servers(home), 5)
+
+
+def test_it_leaves_when_it_has_had_no_client(home):
+    launch.warm(home, 1)
+    until(lambda: servers(home))
+    until(lambda: not servers(home), 30)
+
+
+def test_a_damaged_file_is_named(home):
+    home.warehouse(1).parent.mkdir(parents=True)
+    home.warehouse(1).write_text("not a database" * 1000)
+    with pytest.raises(TidemillError, match=r"warehouse\.duckdb cannot be opened"):
+        session(home)
+
+
+def test_a_runaway_query_meets_the_memory_limit_and_the_server_lives_on(home, monkeypatch):
+    monkeypatch.setenv("TIDEMILL_WAREHOUSE_MEMORY", "100MB")
+    with session(home) as warehouse:
+        with pytest.raises(TidemillError, match=r"(?s)Out of Memory.*TIDEMILL_WAREHOUSE_MEMORY"):
+            warehouse.read("select len(list(range)) from range(1000000000)").read_all()
+        assert warehouse.read("select 1").read_all().num_rows == 1
+
+
+def test_a_write_that_the_disk_refuses_gives_the_systems_reason(home):
+    with session(home) as warehouse:
+        warehouse.script("create table t as select 1 as n")
+        servers(home)[0].rlimit(psutil.RLIMIT_FSIZE, (2_000_000, 2_000_000))
+        with pytest.raises(TidemillError, match="File too large"):
+            warehouse.script("insert into t select hash(range) % 1000000000 from range(3000000)")
+    with session(home) as warehouse:
+        assert warehouse.query("from t").num_rows == 1
+
+
+def test_values_that_arrow_or_parquet_would_garble(home, tmp_path):
+    pq.write_table(pa.table({"n": pa.array([Decimal("1" * 50)], pa.decimal256(50, 0))}), tmp_path / "wide.parquet")
+    with session(home) as warehouse:
+        found = warehouse.read(
+            f"select {2**128 - 1}::uhugeint a, ['101'::bit] b, {2**127 - 1}::hugeint c, {{'bit': 1}} d"
+        ).read_all()
+        assert found.to_pylist() == [{"a": str(2**128 - 1), "b": ["101"], "c": 2**127 - 1, "d": {"bit": 1}}]
+        with pytest.raises(TidemillError, match="'n' has 50 digits"):
+            warehouse.query("from given", data={"given": [tmp_path / "wide.parquet"]})
