@@ -120,9 +120,9 @@ def test_json_values_arrive_exactly_and_nested(read, monkeypatch, together):
     monkeypatch.setattr(jsonfile, "PAGE_RECORDS", together)
     content = """[
       {"id": 9007199254740993, "n": 1, "code": "42", "at": "2027-01-02T03:04:05Z", "mixed": 1.10,
-       "who": {"zip": "01220", "any": 5}, "items": [], "none": {}},
+       "who": {"zip": "01220", "any": 5}, "items": [], "none": {}, "blank": "", "gap": ""},
       {"id": 123456789012345678901234567890, "n": 1234567.123456789012345678, "mixed": {"a": [1.50]},
-       "who": null, "items": [{"price": 1}, null], "ID": true},
+       "who": null, "items": [{"price": 1}, null], "ID": true, "gap": 4},
       {"id": 3, "mixed": "x", "who": {"born": "1990-01-02", "any": "b"}, "items": [{"price": 0.1, "sku": "A"}]}
     ]"""
     assert read(content, "t.json").to_pydict() == {
@@ -133,7 +133,9 @@ def test_json_values_arrive_exactly_and_nested(read, monkeypatch, together):
         "mixed": ["1.10", '{"a":[1.50]}', "x"],
         "who": [{"zip": "01220", "any": "5", "born": None}, None, {"zip": None, "any": "b", "born": date(1990, 1, 2)}],
         "items": [[], [{"price": 1, "sku": None}, None], [{"price": D("0.1"), "sku": "A"}]],
-        "none": ["{}", None, None],
+        "none": [None, None, None],
+        "blank": ["", None, None],
+        "gap": [None, 4, None],
         "ID_2": [None, True, None],
     }
 

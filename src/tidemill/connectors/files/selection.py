@@ -1,6 +1,7 @@
 """Which files a fetch reads, and which part of each."""
 
 import hashlib
+import re
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import NamedTuple
@@ -71,11 +72,8 @@ class Selection:
         return start, size
 
     def reread(self, name: str) -> None:
-        if self._fetch.table.mode == "append":
-            self._fetch.report.warn(
-                f"{name} has changed since it was loaded, and all its rows are appended again. "
-                "If it corrects earlier rows, use mode: merge with a key."
-            )
+        self._fetch.repeats = True
+        self._fetch.report.log(f"{name} has changed since it was loaded, and is read again.")
 
     def save(self) -> None:
         if self._remembers:
@@ -94,9 +92,10 @@ def _stamp(entry: Entry) -> tuple[int, str]:
 def _has_grown(path: Path, before: Mark) -> bool:
     """Whether lines were added to it, and nothing else changed."""
     with path.open("rb") as file:
+        is_wide = b"\0" in file.read(1000)  # in UTF-16, a byte tells nothing of where a line ends
         file.seek(max(before.size - 1, 0))
-        seam = file.read(2)
-    return (b"\n" in seam or b"\r" in seam) and _digest(path, before.size) == before.digest
+        at_line_end = re.match(rb"\n|.\r?\n", file.read(3)) is not None
+    return at_line_end and not is_wide and _digest(path, before.size) == before.digest
 
 
 def _digest(path: Path, size: int) -> str:

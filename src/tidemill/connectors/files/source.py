@@ -71,6 +71,8 @@ class FilesSource:
                 if _stamp(path) != stamp:
                     raise TidemillError(f"{name} changed while it was being read. Run again when it is complete.")
         selection.save()
+        if read and (chosen := [f"{key} {value!r}" for key, value in fetch.choices.items() if key != "columns"]):
+            fetch.report.log(f"Read with {', '.join(chosen)}.")
         names = [name for name, _ in read.values()]
         noun = "new or changed file" if selection.has_read_before else "file"
         fetch.detail = names[0] if len(names) == 1 else _count(len(names), noun)

@@ -58,7 +58,7 @@ class Chooser:
             finding = findings[name]
             if choice.way and (finding.doubt or len(finding.ways) == 1):
                 self.kept_ways[name] = choice.way
-            if finding.family != "empty" and not finding.children:
+            if choice.type != pa.null() and not pa.types.is_nested(choice.type):
                 is_code = choice.type == types.TEXT and finding.family == "number" and name not in self.rules
                 self.kept_types[name] = CODES if is_code else str(choice.type)
         return choices
@@ -78,10 +78,12 @@ class Chooser:
                 f"To drop them, set types: {{{name}: number}}."
             )
         if finding.family == "empty":
-            return Choice(types.TEXT if finding.example and before in ("", "string", CODES) else pa.null())
+            return Choice(types.TEXT if finding.example is not None and before in ("", "string", CODES) else pa.null())
         stays_text = before == CODES or (before == "string" and self.adding)
-        if (stays_text and not finding.children) or types.infer(finding) == types.TEXT:
+        if stays_text or types.infer(finding) == types.TEXT:
             return Choice(types.TEXT)
+        if finding.children:
+            return Choice(types.staying_text(types.infer(finding), name, self.kept_types, self.adding))
         way = self._way(name, findings)
         return Choice(types.infer(finding, way, before), way)
 

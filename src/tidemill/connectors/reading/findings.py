@@ -50,7 +50,7 @@ Readings = dict[str, tuple[Fit, pa.Array]]
 class Finding:
     family: Family = "empty"
     ways: dict[str, Fit] = field(default_factory=dict)
-    # In an empty column, a word such as NA.
+    # In an empty column, a word such as NA, or in JSON "".
     example: str | None = None
     # A value that the ways read differently.
     doubt: str | None = None
@@ -61,7 +61,7 @@ class Finding:
 
     def __add__(self, other: "Finding") -> "Finding":
         if self.family == "empty":
-            return other if other.family != "empty" or other.example else self
+            return other if other.family != "empty" or other.example is not None else self
         if other.family == "empty":
             return self
         ways = {way: fit + other.ways[way] for way, fit in self.ways.items() if way in other.ways}

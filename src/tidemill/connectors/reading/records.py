@@ -7,6 +7,7 @@ from typing import Any
 
 import msgspec
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from tidemill.connectors.reading import cells, dates, numbers
 from tidemill.connectors.reading.findings import MAX_KEYS, Finding
@@ -70,14 +71,19 @@ def survey(values: list[Any], final: pa.DataType | None = None, depth: int = 0) 
             if not parts:
                 return finding, pa.array(values, pa.struct([]))
             return finding, pa.StructArray.from_arrays([part[1] for part in parts.values()], keys, mask=mask)
-    # Such as "n/a" among numbers.
     words = [value for value in values if type(value) is str]
+    if words and not any(words):
+        return survey([None if value == "" else value for value in values], final, depth)
+    # Such as "n/a" among numbers.
     return Finding("text", odd=words[0] if 0 < 2 * len(words) < len(values) else None), as_text(values)
 
 
 def _strings(texts: pa.Array) -> tuple[Finding, pa.Array]:
     """JSON has numbers of its own, so "42" is text. It has no dates, so ISO 8601 ones are read as such."""
-    if iso := dates.read_iso(texts):
+    blank = pc.equal(texts, "")
+    if pc.all(blank).as_py():
+        return Finding(example=""), texts
+    if iso := dates.read_iso(pc.if_else(blank, None, texts) if pc.any(blank).as_py() else texts):
         return Finding("date", dict.fromkeys(dates.WAYS, iso[0])), iso[1]
     return Finding("text"), texts
 

@@ -44,10 +44,13 @@ def infer(finding: Finding, way: str | None = None, before: str = "") -> pa.Data
             return pa.bool_()
         case "list":
             return pa.list_(infer(finding.children["item"]))
-        # SQL cannot tell `id` from `ID`, nor hold a struct with no fields.
-        case "object" if 0 < len(finding.children) == len({key.lower() for key in finding.children if key}):
+        # SQL has no struct without fields. The type waits for the first object that has some.
+        case "object" if not finding.children:
+            return pa.null()
+        # Nor can it tell `id` from `ID`.
+        case "object" if len(finding.children) == len({key.lower() for key in finding.children if key}):
             return pa.struct({key: infer(child) for key, child in finding.children.items()})
-        case "empty":
+        case "empty" if finding.example is None:
             return pa.null()
     return TEXT
 
@@ -60,6 +63,17 @@ def number_type(fit: Fit, before: str = "") -> pa.DataType:
     if fit.scale == 0 and Seen.BEYOND_INTEGER not in fit.seen:
         return pa.int64()
     return decimal or TEXT
+
+
+def staying_text(kind: pa.DataType, path: str, kept: dict[str, str], adding: bool) -> pa.DataType:
+    """Notes the nested fields that are text. While rows are only added, they stay so, whatever they look like."""
+    if kind == TEXT or (adding and kept.get(path) == "string"):
+        kept[path] = "string"
+        return TEXT
+    kept.pop(path, None)
+    if pa.types.is_struct(kind):
+        return pa.struct({f.name: staying_text(f.type, f"{path}.{f.name}", kept, adding) for f in kind})
+    return pa.list_(staying_text(kind.value_type, f"{path}[]", kept, adding)) if pa.types.is_list(kind) else kind
 
 
 def can_recast(source: pa.DataType, target: pa.DataType) -> bool:
@@ -76,7 +90,7 @@ def recast(values: pa.Array, target: pa.DataType) -> pa.Array:
     source = values.type
     if source == target:
         return values
-    if values.null_count == len(values):
+    if values.null_count == len(values) or target == pa.null() or (source == TEXT and pc.max(values).as_py() == ""):
         return pa.nulls(len(values), target)
     if pa.types.is_struct(target):
         parts = dict(zip(source.names, values.flatten(), strict=True))

@@ -1,0 +1,77 @@
+"""S3-compatible storage and web addresses."""
+
+import gzip
+import uuid
+
+import httpx
+import pytest
+from moto.server import ThreadedMotoServer
+
+from tests.support.service import web_service
+from tidemill.core.errors import TidemillError
+
+JOB = "jobs: {j: {sync: {from: far, tables: {t: {mode: append, %s}}}}}"
+
+
+@pytest.fixture(scope="module")
+def storage():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+        server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
+        server.start()
+        yield f"http://127.0.0.1:{server.get_host_and_port()[1]}"
+        server.stop()
+
+
+def bucket_at(mill, storage, name):
+    place = f"url: 's3://{name}/in', endpoint_url: '{storage}', access_key: ann, secret_key: not-a-real-key"
+    mill.define(f"connections: {{far: {{kind: files, {place}}}}}\n" + JOB % "path: '**/*.csv'")
+    return mill.workspace.connect("far", "folder")
+
+
+@pytest.fixture
+def bucket(mill, storage):
+    httpx.put(f"{storage}/{(name := uuid.uuid4().hex)}").raise_for_status()
+    return bucket_at(mill, storage, name)
+
+
+def test_a_bucket_is_read_incrementally(mill, bucket):
+    for number, name in enumerate(["a.csv", "2027/b c.csv"]):
+        with bucket.write(name) as file:
+            file.write(b"id\n%d\n" % number)
+        assert mill.run("j").rows == 1
+    assert mill.run("j").rows == 0
+    assert mill.sql("select list(id order by id) ids from raw.t") == [{"ids": [0, 1]}]
+    assert [(entry.name, entry.size) for entry in bucket.list("2027/*")] == [("2027/b c.csv", 5)]
+
+
+def test_an_object_appears_whole_or_not_at_all(bucket):
+    with pytest.raises(ZeroDivisionError), bucket.write("a.csv") as file:
+        file.write(b"half")
+        raise ZeroDivisionError
+    assert bucket.list("a.csv") == []
+    with bucket.write("a.csv") as file:
+        file.write(b"whole")
+    assert len(bucket.list("a.csv")) == 1
+    bucket.remove("a.csv")
+    assert bucket.list("*") == []
+
+
+def test_a_missing_bucket_is_not_an_empty_one(mill, storage):
+    with pytest.raises(TidemillError, match="'far' finds no bucket named absent"):
+        bucket_at(mill, storage, "absent").list("*")
+
+
+def test_a_file_at_an_address(mill):
+    with web_service() as service:
+        service.answer = lambda asked: (302, {"Location": "/real"}, b"") if asked.path != "/real" else content
+        mill.define(f"connections: {{far: {{kind: files, url: '{service.url}/export?token=abcd'}}}}\n" + JOB % "")
+        content = gzip.compress(b"id\n1\n")
+        assert [mill.run("j").rows, mill.run("j").rows] == [1, 0]
+        assert service.asked[0].params == {"token": "abcd"}
+
+        content = (404, {}, b"")
+        with pytest.raises(TidemillError, match=r"^'far' answered 404"):
+            mill.run("j")
+        with pytest.raises(TidemillError, match="can only be read"):
+            mill.workspace.connect("far", "folder").write("a.csv")
