@@ -19,6 +19,8 @@ from tidemill.spec.sync import SyncTable
 T = TypeVar("T", bound=SyncTable)
 Batches = Generator[pa.RecordBatch | pa.Table, None, None]
 Cursor = datetime | date | int | float | Decimal | str
+# Keeps a sum of keys within 64 bits.
+MODULUS = 1_000_000_007
 
 
 class Days(NamedTuple):
@@ -88,6 +90,14 @@ class Fetch(Generic[T]):
     narrowed: bool = False
     # Records may leave fields out, as in JSON, so a column that some rows lack has not been dropped.
     sparse: bool = False
+    # The source's columns that it did not send because `table.wants` refused them.
+    left_out: set[str] = field(default_factory=set)
+    # Rows stamped from this instant on may still be uncommitted, so the cursor stops here.
+    settled: datetime | None = None
+    # The source itself ensures that no two rows share a key.
+    unique: bool = False
+    # Some rows may have been sent before, as when a file has grown. An append then adds only those that it lacks.
+    repeats: bool = False
     # A few words for people: "3 new files".
     detail: str = ""
     # How far it has come, from 0 to 1, if that is known. The step reports it with the rows.
@@ -117,7 +127,8 @@ class Source(Protocol):
 
         Batches may differ in columns and types: the extract gets all the columns, each in the widest of its types
         or else as text. The step applies `columns`, `exclude` and `renamed`, and moves the cursor. A source
-        should still leave alone the columns that `table.wants` refuses, so that no message quotes their values.
+        should still skip the columns that `table.wants` refuses, so that no message quotes their values, and name
+        them in `left_out`.
         """
 
     def close(self) -> None: ...
@@ -128,7 +139,7 @@ class Mirrorable(Protocol):
     """A source that can say which rows it has, as of the fetch just made, without sending them all."""
 
     def census(self, fetch: Fetch[Any], summed: Sequence[str]) -> list[int]:
-        """The number of rows, then the sum of each of these integer columns."""
+        """The number of rows, then for each of these integer columns the sum of its values modulo `MODULUS`."""
 
     def keys(self, fetch: Fetch[Any]) -> Batches:
         """The key columns of every row."""

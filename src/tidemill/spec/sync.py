@@ -6,7 +6,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 from pydantic import BeforeValidator, Field, SerializeAsAny, ValidationError, model_validator
 
 from tidemill.core.durations import parse_duration
-from tidemill.spec import lineage
+from tidemill.spec import lineage, syntax
 from tidemill.spec.base import Definition, Duration, Mistake, Name, Several, within
 from tidemill.spec.connections.base import WAREHOUSE, Connection, connection_kinds
 from tidemill.spec.mistakes import mistakes
@@ -173,7 +173,8 @@ class Sync(Shorthand):
         }
         fetch, enrich = f"{name}.fetch", f"{name}.enrich"
         with within("enrich"):
-            read = lineage.query_tables(table.enrich, WAREHOUSE, scope.connections[WAREHOUSE]) if table.enrich else ()
+            dialect = syntax.dialect_of(scope.connections[WAREHOUSE])
+            read = lineage.query_tables(table.enrich, scope.models, dialect) if table.enrich else ()
         steps: dict[str, Step] = {
             fetch: FetchStep(**shared),
             enrich: EnrichStep(**shared, needs=[fetch], reads=sorted(t for t in read if t.split(".")[-1] != EXTRACT)),
@@ -181,7 +182,7 @@ class Sync(Shorthand):
         target = f"{self.schema_name}.{name}".lower()
         destinations: list[str | None] = [*self.to] or [None]
         for to in destinations:
-            writes = [] if to is None else [target if to == WAREHOUSE else f"{to}:{target}"]
+            writes = [] if to is None else [lineage.qualified(target, to)]
             step = TransferStep(**shared, destination=to, needs=[fetch, enrich], writes=writes)
             steps[f"{name}.transfer.{to}" if len(self.to) > 1 else f"{name}.transfer"] = step
         return steps

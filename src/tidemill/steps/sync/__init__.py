@@ -1,0 +1,1 @@
+"""The three stages of a sync: fetch, enrich and transfer."""
