@@ -83,6 +83,6 @@ def test_mistakes(mill, text, message):
 
 def test_a_mistake_in_a_file_has_its_line(mill):
     (folder := mill.folder / "models" / "sales").mkdir(parents=True)
-    (folder / "daily.sql").write_text("-- é\nselect 1\nfrom from t\nwhere true\n")
+    (folder / "daily.sql").write_text("-- é\nselect 1\nfrom t t t\nwhere true\n")
     with pytest.raises(BadInput, match=r"models/sales/daily.sql:3: "):
         mill.define("")

@@ -3,6 +3,8 @@
 import json
 from contextlib import closing
 
+from tidemill.warehouse.arrow import rows
+
 
 class Shop:
     def __init__(self, mill, connections):
@@ -26,7 +28,7 @@ class Shop:
 
     def rows(self, sql, connection="warehouse"):
         with self.open(connection) as warehouse:
-            return [tuple(row.values()) for row in warehouse.read(sql).read_all().to_pylist()]
+            return list(rows(warehouse.read(sql).read_all()))
 
     def kind(self, name, connection="warehouse"):
         with self.open(connection) as warehouse:

@@ -125,7 +125,7 @@ def test_a_read_streams_while_the_session_does_other_work(warehouse):
     assert first.num_rows + reader.read_all().num_rows == 200_000
     with pytest.raises(SqlError):
         warehouse.read(
-            "select cast(case when x < 3000000 then '1' else 'a' end || x % 2 as int) from generate_series(1, 3000000) t(x)"
+            "select cast(case when x < 3000000 then '1' else 'a' end as int) from generate_series(1, 3000000) t(x)"
         ).read_all()
 
 

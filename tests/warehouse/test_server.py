@@ -79,7 +79,9 @@ def test_its_death_interrupts_the_call_and_loses_nothing_committed(home):
         warehouse.script("create table t as select 1 as n")
         threading.Timer(0.3, servers(home)[0].kill).start()
         with pytest.raises(Interrupted):
-            warehouse.script("insert into t values (2); select count(*) from range(1000000000000) where range % 7 = 9")
+            warehouse.script(
+                "insert into t values (2); select count(*) from range(1000000000000) where hash(range) = 9"
+            )
     with session(home) as warehouse:
         assert warehouse.query("from t").to_pylist() == [{"n": 1}]
 

@@ -73,3 +73,8 @@ def test_views_follow_their_tables_columns_and_a_broken_one_names_its_line(shop)
         shop.rows("select * from sales.total")
     shop.do("alter table raw.orders add column nope int")
     assert shop.rows("select * from sales.total") == [(7, None)]
+    shop.do(
+        """alter table raw.orders alter column id type text; drop table raw.orders;
+        create table raw.orders as select 'a' as id, 2 as nope; create table raw.copied as select * from sales.total"""
+    )
+    assert shop.rows("select * from raw.copied") == [("a", 2)]

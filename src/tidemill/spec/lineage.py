@@ -141,5 +141,5 @@ def _columns_in_options(model: "Model") -> set[str]:
     names = [*model.cache.index, model.cache.partition] if model.cache else []
     for rules in model.checks.groups if model.checks else ():
         names += [*rules.not_null, *rules.accepted_values, *rules.references, *(c for key in rules.unique for c in key)]
-        names.append(rules.freshness and rules.freshness.column)
+        names.append(rules.freshness.column if rules.freshness else None)
     return {name.lower() for name in names if name}

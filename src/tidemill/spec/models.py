@@ -18,6 +18,8 @@ from tidemill.spec.scope import Scope
 
 # PostgreSQL cuts longer names.
 MAX_NAME_BYTES = 63
+# Databases that hold no models or caches, but answer a SELECT as the source of a sync.
+READ_ONLY_KINDS = ("sqlite", "mysql")
 RESERVED_SCHEMAS = ("_tidemill", "information_schema", "pg_catalog", "system", "temp", "warehouse")
 
 
@@ -114,7 +116,14 @@ def _check_table(name: str, hint: str) -> None:
 
 
 def _resolve(model: Model, scope: Scope) -> Model:
-    dialect = syntax.dialect_of(scope.connection(model.connection, "warehouse", "connection"))
+    connection = scope.connections.get(model.connection)
+    if connection is None or connection.kind not in READ_ONLY_KINDS:
+        connection = scope.connection(model.connection, "warehouse", "connection")
+    elif model.kind != "mapping":
+        raise Mistake(f"Only a mapping can select from '{model.connection}'. Add 'kind: mapping'.", "connection")
+    elif model.checks and not model.cache:
+        raise Mistake(f"A mapping on '{model.connection}' is checked in its cache. Add 'cache: {{}}'.", "checks")
+    dialect = syntax.dialect_of(connection)
     with within("sql"):
         syntax.only_query(model.sql, dialect)
         if found_parameter := syntax.parameter_in(model.sql, dialect):

@@ -31,7 +31,7 @@ FORMS = {
     "refresh": (rf"{NAME}{GAP}(?:(?P<full>full)|where\b(?P<where>.+))?", "REFRESH CACHE name [FULL | WHERE …]"),
     "drop": (rf"(?P<if_exists>if\s+exists\s{GAP})?{NAME}", "DROP CACHE [IF EXISTS] name"),
 }
-WORD = r"""'(?:[^']|'')*'|"[^"]*"|[\w.-]+"""
+WORD = r"""'(?:[^']|'')*'|"[^"]*"|[\w.-]++"""
 OPTION = re.compile(rf"{GAP}({WORD})\s*[=:]?\s*({WORD}|[(\[][^)\]]*[)\]]){GAP}(?:,{GAP}|$)", FLAGS)
 READS = {"select", "from", "values", "table", "with", "describe", "desc", "show", "summarize", "pivot", "unpivot", "("}
 

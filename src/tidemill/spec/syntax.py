@@ -140,7 +140,8 @@ def _is_cte(table: "exp.Table") -> bool:
     name, inside = table.name.lower(), table.find_ancestor(exp.CTE)
     node = table.parent
     while node:
-        for cte in (clause := node.args.get("with_")) and clause.expressions or ():
+        clause = node.args.get("with_") or exp.With()
+        for cte in clause.expressions:
             # In `with orders as (select * from orders)`, the inner name is a table's.
             if cte.alias.lower() == name and (cte is not inside or clause.args.get("recursive")):
                 return True

@@ -12,7 +12,6 @@ import pyarrow as pa
 
 from tidemill.core.errors import TidemillError
 from tidemill.spec.syntax import Effects, effects
-from tidemill.warehouse import records
 from tidemill.warehouse.protocol import Data, Parameters, SqlError, Table
 from tidemill.warehouse.records import ANY_TABLE, RECORDS, Build, Record
 from tidemill.warehouse.views import Views
@@ -58,17 +57,22 @@ class SqlWarehouse(ABC):
         with self.transaction(table):
             self.note_write(str(table).lower(), Record())
 
-    def publish_cache(self, table: Table, build: Build, *, new: bool) -> None:
-        self.note_write(str(table), Record(owner=self.views.owner, build=build), new=new)
+    def publish_cache(self, table: Table, build: Build) -> None:
+        self.note_write(str(table), Record(owner=self.views.owner, build=build))
 
-    def note_write(self, name: str, record: Record, *, new: bool = False) -> None:
+    def note_write(self, name: str, record: Record) -> None:
         assert self._written is not None
         record.written, record.version = datetime.now(UTC), secrets.token_hex(8)
-        records.save(self, name, record, new=new)
+        self.save(name, record)
         self._written[name] = record
 
     def records(self, names: Iterable[str] | None = None) -> dict[str, Record]:
-        return records.load(self, names) if self.has_records() else {}
+        found = self.stored(None if names is None else list(names)) if self.has_records() else {}
+        return {name: msgspec.json.decode(text, type=Record) for name, text in found.items() if "." in name}
+
+    def save(self, name: str, value: object) -> None:
+        """Stores a row of the records; None removes it. The caller holds the lock for that name."""
+        self._store(name, None if value is None else msgspec.json.encode(value).decode())
 
     def last_written(self, table: Table) -> datetime | None:
         name = str(table).lower()
@@ -136,7 +140,7 @@ class SqlWarehouse(ABC):
             record = Record() if name in found.replaced else known.get(name, Record())
             if record.build:
                 record.build = msgspec.structs.replace(record.build, inputs=None)
-            self.note_write(name, record, new=name not in known)
+            self.note_write(name, record)
 
     def _atomic(self, sql: str) -> bool:
         return True
@@ -152,6 +156,13 @@ class SqlWarehouse(ABC):
     @abstractmethod
     def rows(self, sql: str) -> list[Sequence[Any]]:
         """Like `query`, for a few rows of text and numbers."""
+
+    @abstractmethod
+    def stored(self, names: list[str] | None) -> dict[str, str]:
+        """These rows of the records, or all."""
+
+    @abstractmethod
+    def _store(self, name: str, text: str | None) -> None: ...
 
     @abstractmethod
     def columns(self, table: Table) -> dict[str, str] | None: ...

@@ -39,6 +39,9 @@ class DuckDBWarehouse(SqlWarehouse):
     def rows(self, sql: str) -> list[Sequence[Any]]:
         return list(self._call("rows", sql=sql)[0]["rows"])
 
+    def stored(self, names: list[str] | None) -> dict[str, str]:
+        return dict(self._call("stored", names=names)[0]["rows"])
+
     def columns(self, table: Table) -> dict[str, str] | None:
         place = "database_name = 'temp'"
         if table.schema != self.temp_schema:
@@ -118,6 +121,9 @@ class DuckDBWarehouse(SqlWarehouse):
 
     def _script(self, sql: str, parameters: Parameters | None) -> list[int | None]:
         return list(self._call("script", parameters, sql=sql)[0]["counts"])
+
+    def _store(self, name: str, text: str | None) -> None:
+        self._call("store", name=name, text=text)
 
     def _begin(self, locks: Sequence[str], schemas: Sequence[str], wait: bool) -> None:
         if self._call("begin", tables=locks, schemas=schemas, wait=wait)[0]:

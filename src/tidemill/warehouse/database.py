@@ -9,9 +9,10 @@ from collections.abc import Callable
 import duckdb
 
 from tidemill.warehouse import records
-from tidemill.warehouse.guard import Guard
+from tidemill.warehouse.guard import Cursor, Guard
 from tidemill.warehouse.launch import Address
-from tidemill.warehouse.protocol import literal
+from tidemill.warehouse.protocol import literal, quote
+from tidemill.warehouse.steady import Steadiness
 
 MEMORY = "TIDEMILL_WAREHOUSE_MEMORY"
 SETTINGS: dict[str, str | bool | int | float | list[str]] = {
@@ -40,12 +41,38 @@ class Database:
             set lock_configuration = true"""
         )
         self.connection.execute(records.CREATE)
+        # The committed records, which every step asks for. Replaced whole at each change.
+        self.records: dict[str, str] = dict(self.connection.execute(records.select(None)).fetchall())
         self.guard = Guard(self.connection)
+        self.steadiness = Steadiness(self.guard.functions)
         self.locks = TableLocks()
-        # Two sessions that make one schema would conflict.
-        self.making_schema = threading.Lock()
         # DuckDB refuses all work after a fatal error, until the file is opened again.
         self.broken = False
+        self._timezone: str | None = None
+        self._schemas: set[str] = set()
+        self._changing = threading.Lock()
+
+    def cursor(self, timezone: str) -> Cursor:
+        cursor = self.connection.cursor()
+        with self._changing:
+            if self._timezone is None:  # a workspace's zone seldom changes, so most sessions need set nothing
+                cursor.execute(f"set global TimeZone = {literal(timezone)}")
+                self._timezone = timezone
+        return cursor if timezone == self._timezone else cursor.execute(f"set session TimeZone = {literal(timezone)}")
+
+    def make_schemas(self, cursor: Cursor, schemas: list[str]) -> None:
+        # Two sessions that make one schema would conflict.
+        with self._changing:
+            for schema in set(schemas) - self._schemas:
+                cursor.execute(f"create schema if not exists {quote(schema)}")
+                self._schemas.add(schema)
+
+    def committed(self, changes: dict[str, str | None]) -> None:
+        with self._changing:
+            self.records = overlaid(self.records, changes)
+            if records.ANY_TABLE in changes:  # such a script may have dropped a schema or made a macro
+                self._schemas.clear()
+                self.steadiness.forget()
 
     def close(self) -> None:
         self.connection.close()
@@ -54,6 +81,10 @@ class Database:
         # DuckDB's own default is 80%, and it knows a container's limit.
         amount, unit = self.connection.execute("select current_setting('memory_limit')").fetchall()[0][0].split()
         return f"{float(amount) * 50 / 80:.2f} {unit}"
+
+
+def overlaid(rows: dict[str, str], changes: dict[str, str | None]) -> dict[str, str]:
+    return {name: text for name, text in (rows | changes).items() if text is not None} if changes else rows
 
 
 class TableLocks:

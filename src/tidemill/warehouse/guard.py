@@ -6,7 +6,7 @@ a COPY. So every statement's tokens are checked here, and a read's whole syntax 
 
 import re
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import duckdb
 import msgspec
@@ -41,6 +41,13 @@ PATH = re.compile(r"^[.~]*/|/.*/")
 NO_FILES = (
     "SQL in the warehouse cannot reach files or settings. Load files with a sync, and write them with a delivery."
 )
+
+
+class Function(NamedTuple):
+    name: str
+    kind: str
+    stability: str | None
+    macro: str | None
 
 
 def tokens(sql: str) -> list[str]:
@@ -81,12 +88,13 @@ def syntax_tree(cursor: Cursor, sql: str) -> dict[str, Any]:
 
 class Guard:
     def __init__(self, cursor: Cursor) -> None:
-        self.functions: list[tuple[str, str, str | None, str | None]] = cursor.execute(
+        found = cursor.execute(
             "select distinct function_name, function_type, stability, macro_definition "
             "from duckdb_functions() where internal"
-        ).fetchall()
+        )
+        self.functions = [Function(*row) for row in found.fetchall()]
         # Whatever a later DuckDB adds is refused until it is listed above.
-        tabular = {name for name, kind, *_ in self.functions if kind in ("table", "table_macro")}
+        tabular = {function.name for function in self.functions if function.kind in ("table", "table_macro")}
         self._refused = tabular - TABLE_FUNCTIONS | REFUSED_SCALARS
         self._suspect = re.compile("|".join([*self._refused, "copy", "query", "&"]))
 

@@ -2,14 +2,10 @@
 
 from collections.abc import Iterable
 from datetime import datetime
-from typing import TYPE_CHECKING
 
 import msgspec
 
 from tidemill.warehouse.protocol import Table, literal
-
-if TYPE_CHECKING:
-    from tidemill.warehouse.base import SqlWarehouse
 
 RECORDS = Table("_tidemill", "records")
 CREATE = f"create schema if not exists {RECORDS.schema}; create table if not exists {RECORDS} (name text, record text)"
@@ -40,18 +36,14 @@ class Record(msgspec.Struct, omit_defaults=True):
     columns: dict[str, str] | None = None
 
 
-def load(warehouse: "SqlWarehouse", names: Iterable[str] | None = None) -> dict[str, Record]:
-    chosen = "name like '%.%'" if names is None else f"name in ({', '.join(map(literal, [*names, '']))})"
-    rows = warehouse.rows(f"select name, record from {RECORDS} where {chosen}")
-    return {name: msgspec.json.decode(record, type=Record) for name, record in rows}
+def select(names: Iterable[str] | None) -> str:
+    chosen = "true" if names is None else f"name in ({', '.join(map(literal, [*names, '']))})"
+    return f"select name, record from {RECORDS} where {chosen}"
 
 
-def save(warehouse: "SqlWarehouse", name: str, value: object, *, new: bool = False) -> None:
-    """The caller holds the lock for that name. It may know that there is no row yet."""
-    text = literal(msgspec.json.encode(value).decode())
-    if new or not warehouse.execute(f"update {RECORDS} set record = {text} where name = {literal(name)}"):
-        warehouse.execute(f"insert into {RECORDS} values ({literal(name)}, {text})")
-
-
-def forget(warehouse: "SqlWarehouse", name: str) -> None:
-    warehouse.execute(f"delete from {RECORDS} where name = {literal(name)}")
+def change(name: str, text: str | None, *, exists: bool) -> str:
+    if text is None:
+        return f"delete from {RECORDS} where name = {literal(name)}"
+    if exists:
+        return f"update {RECORDS} set record = {literal(text)} where name = {literal(name)}"
+    return f"insert into {RECORDS} values ({literal(name)}, {literal(text)})"

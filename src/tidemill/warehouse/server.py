@@ -61,6 +61,9 @@ class Server:
                 break
         Path(self._address.socket).unlink(missing_ok=True)
         self._listener.close()
+        if self._database and self._database.broken:
+            time.sleep(IDLE_TICK)  # for the client to be told why
+            return
         # With work in hand, leave as in a crash: all that is committed is in the log.
         if self._database and not self._sessions:
             self._database.close()

@@ -11,12 +11,12 @@ import duckdb
 import pyarrow as pa
 
 from tidemill.core.errors import BadInput, Forbidden, TidemillError
+from tidemill.warehouse import records
 from tidemill.warehouse.arrow import pack, unpack
-from tidemill.warehouse.database import MEMORY, Database
+from tidemill.warehouse.database import MEMORY, Database, overlaid
 from tidemill.warehouse.guard import Cursor, without_semicolon, words
-from tidemill.warehouse.protocol import CANCELLED, TOO_SLOW, TYPE, Parameters, SqlError, literal, quote
+from tidemill.warehouse.protocol import CANCELLED, TOO_SLOW, TYPE, Parameters, SqlError, quote
 from tidemill.warehouse.staging import staged
-from tidemill.warehouse.steady import unchanging_inputs
 from tidemill.warehouse.wire import Message, Wire
 
 BATCH_ROWS = 32_768
@@ -39,11 +39,14 @@ class Session:
         self.id = id
         self.gone = False
         self._database, self._timezone = database, timezone
-        self._cursor = self._new_cursor()
+        self._cursor = database.cursor(timezone)
         self._streams: dict[int, Stream] = {}
         self._locked: set[str] = set()
         self._held: set[str] = set()
         self._failed = False
+        # In a transaction: the records as of just before it, and its changes to them.
+        self._records: dict[str, str] | None = None
+        self._changes: dict[str, str | None] = {}
         # While a request is served: its cursor, and when it must stop.
         self._busy: Cursor | None = None
         self._deadline: float | None = None
@@ -86,10 +89,20 @@ class Session:
         if not self._database.locks.acquire(set(tables), self._must_stop, wait):
             return {"busy": True}, None
         self._locked, self._failed = set(tables), False
-        with self._database.making_schema:
-            for schema in schemas:
-                self._cursor.execute(f"create schema if not exists {quote(schema)}")
+        self._database.make_schemas(self._cursor, schemas)
+        # Taken first, so that a table's version is never newer than the rows that the transaction sees.
+        self._records = self._database.records
         self._cursor.begin()
+        return {}, None
+
+    def do_stored(self, names: list[str] | None) -> Reply:
+        rows = overlaid(self._database.records if self._records is None else self._records, self._changes)
+        return {"rows": rows if names is None else {name: rows[name] for name in names if name in rows}}, None
+
+    def do_store(self, name: str, text: str | None) -> Reply:
+        exists = self._changes.get(name, self._database.records.get(name)) is not None
+        self._cursor.execute(records.change(name, text, exists=exists))
+        self._changes[name] = text
         return {}, None
 
     def do_hold(self, lock: str) -> Reply:
@@ -103,7 +116,7 @@ class Session:
         return {}, None
 
     def do_inputs(self, sql: str) -> Reply:
-        return {"tables": unchanging_inputs(self._cursor, sql, self._database.guard.functions)}, None
+        return {"tables": self._database.steadiness.inputs(self._cursor, sql)}, None
 
     def do_commit(self) -> Reply:
         self._busy = None
@@ -111,6 +124,7 @@ class Session:
         if self._failed:
             raise TidemillError("Nothing was saved, because an earlier statement of the transaction failed.")
         self._cursor.commit()
+        self._database.committed(self._changes)
         return self._unlock()
 
     def do_rollback(self) -> Reply:
@@ -161,7 +175,7 @@ class Session:
         self, stream: int, sql: str, data: Message, seconds: float | None, parameters: Parameters | None = None
     ) -> Reply:
         resources = ExitStack()
-        cursor = self._busy = resources.enter_context(self._new_cursor())
+        cursor = self._busy = resources.enter_context(self._database.cursor(self._timezone))
         opened = self._streams[stream] = Stream(cursor, resources, seconds)
         self._deadline = None if seconds is None else time.monotonic() + seconds
         self._database.guard.read(cursor, sql)
@@ -189,15 +203,12 @@ class Session:
             opened.seconds_left = self._deadline - time.monotonic()
         return {"more": stream in self._streams}, pa.Table.from_batches(batches, opened.schema)
 
-    def _new_cursor(self) -> Cursor:
-        return self._database.connection.cursor().execute(f"set session TimeZone = {literal(self._timezone)}")
-
     def _must_stop(self) -> bool:
         return self.gone or self._interrupted or time.monotonic() > (self._deadline or float("inf"))
 
     def _unlock(self) -> Reply:
         self._database.locks.release(self._locked)
-        self._locked = set()
+        self._locked, self._records, self._changes = set(), None, {}
         return {}, None
 
     def _end_stream(self, stream: int) -> None:
@@ -208,7 +219,7 @@ class Session:
         if self._must_stop():
             raise duckdb.InterruptException
         self._cursor.execute(statement, _named(statement, parameters))
-        if statement.type == duckdb.StatementType.SELECT or [c[0] for c in self._cursor.description] != ["Count"]:
+        if statement.type == duckdb.StatementType.SELECT or [c[0] for c in self._cursor.description or ()] != ["Count"]:
             for _ in self._cursor.to_arrow_reader(BATCH_ROWS):  # rows are computed only as they are fetched
                 pass
             return None
@@ -218,7 +229,7 @@ class Session:
         """Starts the query, and returns its columns' types."""
         statement = cursor.extract_statements(sql)[-1]
         named = _named(statement, parameters)
-        columns = [(name, str(kind)) for name, kind, *_ in cursor.execute(statement, named).description]
+        columns = [(name, str(kind)) for name, kind, *_ in cursor.execute(statement, named).description or ()]
         exact = [AS_TEXT.sub(lambda found: found[1] or "VARCHAR", kind) for _, kind in columns]
         if exact != [kind for _, kind in columns]:
             casts = (

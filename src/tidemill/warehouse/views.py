@@ -10,9 +10,8 @@ from typing import TYPE_CHECKING, ClassVar
 
 import msgspec
 
-from tidemill.warehouse import records
-from tidemill.warehouse.protocol import Busy, SqlError, Table, literal
-from tidemill.warehouse.records import RECORDS, Record
+from tidemill.warehouse.protocol import Busy, SqlError, Table
+from tidemill.warehouse.records import Record
 
 if TYPE_CHECKING:
     from tidemill.warehouse.base import SqlWarehouse
@@ -58,8 +57,8 @@ class Views:
         if self._stored()[0] < revision:
             with warehouse.holding(LOCK), warehouse.transaction():
                 if self._stored()[0] < revision:
-                    records.save(warehouse, self._models_row, derive())
-                    records.save(warehouse, self._revision_row, revision)
+                    warehouse.save(self._models_row, derive())
+                    warehouse.save(self._revision_row, revision)
         if None not in self.settle().values():
             self._settled[self._place] = revision
 
@@ -163,10 +162,10 @@ class Views:
                 raise Busy
             if sql:
                 warehouse.put_view(table, sql, present.get(name))
-                records.save(warehouse, name, record := Record(owner=self.owner, view=sql))
+                warehouse.save(name, record := Record(owner=self.owner, view=sql))
             else:
                 warehouse.drop(table, present[name])
-                records.forget(warehouse, name)
+                warehouse.save(name, None)
         if sql and record:
             present[name], known[name] = "view", record
         else:
@@ -180,8 +179,7 @@ class Views:
         return seen
 
     def _row(self, name: str) -> str | None:
-        found = self._warehouse.rows(f"select record from {RECORDS} where name = {literal(name)}")
-        return str(found[0][0]) if found else None
+        return self._warehouse.stored([name]).get(name)
 
 
 def _as_wanted(name: str, wanted: Wanted, known: dict[str, Record]) -> bool:

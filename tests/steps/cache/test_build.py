@@ -1,5 +1,7 @@
+import sqlite3
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from decimal import Decimal
 
 import psycopg
@@ -215,3 +217,20 @@ def test_a_sql_step_gets_its_slot_and_counts_its_rows(shop):
     shop.do(SETUP)
     shop.define(jobs={"j": {"steps": {"s": {"sql": "delete from raw.orders where $interval_start < $slot"}}}})
     assert shop.mill.run("j").rows == 2
+
+
+def test_a_mapping_on_sqlite_is_cached_in_the_warehouse(shop):
+    def source(script):
+        with closing(sqlite3.connect(shop.mill.folder / "legacy.db")) as database:
+            database.executescript(script)
+
+    source(
+        "create table orders (day text, amount integer); insert into orders values ('2026-03-01', 1), ('2026-03-05', 1)"
+    )
+    shop.connections["legacy"] = {"kind": "sqlite", "path": "legacy.db"}
+    mapping = {"kind": "mapping", "connection": "legacy", "sql": "select * from orders; -- all"}
+    shop.define({"sales.daily": mapping | {"cache": {"partition": "day", "lookback": "1d"}}})
+    assert shop.build().rows == 2
+    source("update orders set amount = 9007199254740993")
+    assert shop.build(trigger="schedule").rows == 1
+    assert shop.rows("select amount from sales.daily order by day") == [(1,), (9007199254740993,)]

@@ -13,7 +13,7 @@ CHECKS = {
 }
 FAULTS = {
     "update raw.orders set status = null": r"not_null\(status\): 1 row without a value.\n  id=1, status=NULL",
-    "insert into raw.orders select * from raw.orders": r"(?s)2 checks: unique\(id\): 1 repeated value.\n  id=1, times=2",
+    "insert into raw.orders select * from raw.orders": r"2 checks.*: unique\(id\): 1 repeated value.\n  id=1, times=2",
     "update raw.orders set status = 'lost'": r"accepted_values\(status\): 1 row.*\n.*status=lost",
     "update raw.orders set customer = 8": r"references\(customer\): 1 row with no match in raw.customers.id",
     "delete from raw.orders": "row_count: 0, and it should be at least 1",

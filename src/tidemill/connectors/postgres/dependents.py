@@ -39,7 +39,8 @@ TRAPPINGS = """
     from pg_class where oid = to_regclass({0}) and relkind = 'v' and {1} and obj_description(oid, 'pg_class') <> ''
     union all
     select format('alter view %s owner to %s', oid::regclass, relowner::regrole)
-    from pg_class where oid = to_regclass({0}) and relkind = 'v' and {1} and pg_get_userbyid(relowner) <> current_user"""
+    from pg_class where oid = to_regclass({0}) and relkind = 'v' and {1}
+        and pg_get_userbyid(relowner) <> current_user"""
 
 
 @contextmanager

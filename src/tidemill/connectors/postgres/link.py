@@ -46,15 +46,19 @@ class Link:
     def run(self, sql: str) -> int:
         """Returns the rows that the last statement changed, or a negative number."""
         with self._errors(sql):
-            self._cursor.executemany(sql, None)  # type: ignore[arg-type]
-            return self._cursor.rowcount
+            self._cursor.executemany(sql, None)
+            return int(self._cursor.rowcount)
 
     def rows(self, sql: str) -> list[Sequence[Any]]:
         with self._errors(sql):
             return list(rows(self._cursor.execute(sql).fetch_arrow_table()))
 
     def select(self, sql: str) -> pa.RecordBatchReader:
-        """Holds the connection until its last batch."""
+        """Holds the connection until its last batch.
+
+        It needs a transaction at READ COMMITTED. Describing the query then locks its tables before the rows'
+        snapshot is taken; in an older snapshot, a table that was just swapped in would look empty.
+        """
         with self._errors(sql):
             if words(sql)[0] in ("show", "explain"):  # these cannot stand inside another statement
                 self._cursor.adbc_statement.set_options(**{"adbc.postgresql.use_copy": "false"})

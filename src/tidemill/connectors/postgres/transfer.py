@@ -54,8 +54,10 @@ def _question(field: pa.Field, column: str) -> str | None:
     """What only the values can tell: the digits of a number of no set size, an array's dimensions."""
     kind = _type_name(field)
     if kind == "numeric" and not _size(field):
-        whole = f"max(case when scale({column}) is null and {column} is not null then 99 else length(trunc(abs({column}))::text) end)"
-        return f"case when coalesce({whole} + coalesce(max(scale({column})), 0), 0) <= {MAX_DIGITS} then coalesce(max(scale({column})), 0) end"
+        scale = f"coalesce(max(scale({column})), 0)"
+        digits = f"coalesce(max(length(trunc(abs({column}))::text)), 0) + {scale}"
+        # NaN and infinity have no scale.
+        return f"case when {digits} <= {MAX_DIGITS} and count(scale({column})) = count({column}) then {scale} end"
     return f"coalesce(max(array_ndims({column})), 1)" if kind.startswith("_") and kind[1:] in PLAIN else None
 
 

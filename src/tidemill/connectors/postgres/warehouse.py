@@ -16,6 +16,8 @@ from tidemill.connectors.workspace import Workspace
 from tidemill.core.errors import BadInput, Forbidden, Interrupted
 from tidemill.spec.connections.base import WAREHOUSE
 from tidemill.spec.connections.databases import Postgres
+from tidemill.spec.syntax import effects
+from tidemill.warehouse import records
 from tidemill.warehouse.base import SqlWarehouse
 from tidemill.warehouse.protocol import Busy, Data, Parameters, SqlError, Table, Warehouse, literal, quote
 from tidemill.warehouse.records import CREATE, RECORDS, Record
@@ -49,6 +51,7 @@ class PostgresWarehouse(SqlWarehouse):
         self._link = self._new_link()
         self._readers: list[Link] = []
         self._keeps_records = False
+        self._aside: dict[Table, ExitStack] = {}
 
     def rows(self, sql: str) -> list[Sequence[Any]]:
         return self._link.rows(sql)
@@ -91,16 +94,19 @@ class PostgresWarehouse(SqlWarehouse):
             known |= {name: Record() for name in owned if (name, known[name].view is not None) not in still}
         return known
 
-    def publish(self, table: Table) -> None:
-        with self.transaction(table):
-            if not self.has_records():
-                return
-            name, columns = str(table).lower(), self.columns(table)
-            before = self.records([name]).get(name)
-            if before and before.columns != columns and self.views.read(name):  # a view's `*` is fixed when it is made
+    def stored(self, names: list[str] | None) -> dict[str, str]:
+        return {row[0]: row[1] for row in self.rows(records.select(names))}
+
+    def note_write(self, name: str, record: Record) -> None:
+        if not self.has_records():
+            return
+        if not record.owner and self.views.read(name):
+            # A view's `*` is fixed when it is made.
+            record.columns = self.columns(table := Table.named(name))
+            if record.columns and record.columns != self.records([name]).get(name, Record()).columns:
                 with self._set_aside(table, None):
                     pass
-            self.note_write(name, Record(columns=columns), new=before is None)
+        super().note_write(name, record)
 
     @contextmanager
     def holding(self, lock: str) -> Iterator[None]:
@@ -124,12 +130,8 @@ class PostgresWarehouse(SqlWarehouse):
             self.execute(f"create index on {aside.sql} ({', '.join(map(quote, index))})")
         self.execute(f"analyze {aside.sql}; comment on table {aside.sql} is {literal(MARK)}")
         yield aside, rows
-        self.swap(aside, table, present)
-
-    def swap(self, new: Table, table: Table, present: str | None = "table") -> None:
-        """Puts a table of the same schema in the place of another, whose grants and views carry over."""
         with self._set_aside(table, present):
-            self.execute(f"alter table {new.sql} rename to {quote(table.name)}")
+            self.execute(f"alter table {aside.sql} rename to {quote(table.name)}")
 
     def drop(self, table: Table, present: str) -> None:
         with self._set_aside(table, present):
@@ -152,13 +154,13 @@ class PostgresWarehouse(SqlWarehouse):
             resources.callback(link.close)
             link.offer(data)
             limit = max(1, round(self._read_limit.total_seconds() * 1000)) if self._read_limit else "default"
-            link.run(f"begin isolation level repeatable read, read only; set local statement_timeout to {limit}")
+            link.run(f"begin read only; set local statement_timeout to {limit}")
             reader = link.select(select)
             return pa.RecordBatchReader.from_batches(reader.schema, _closing(reader, resources.pop_all()))
 
     def _query(self, sql: str, parameters: Parameters | None, data: Data | None) -> pa.Table:
         (select,) = script.statements(sql, parameters)
-        with self._link.offering(data):
+        with self.transaction(), self._link.offering(data):
             return self._link.select(select).read_all()
 
     def _execute(self, sql: str, parameters: Parameters | None, data: Data | None) -> list[int | None]:
@@ -182,8 +184,25 @@ class PostgresWarehouse(SqlWarehouse):
         return counts
 
     def _change(self, statement: str) -> int | None:
+        said = script.words(statement)
+        if said[:2] in (["drop", "table"], ["alter", "table"]) and "cascade" not in said:
+            self._make_way(statement)
         count = self._link.run(statement)
-        return count if count >= 0 and statement.split(None, 1)[0].lower() in COUNTED else None
+        for table in [table for table in self._aside if self.columns(table)]:
+            self._aside.pop(table).close()
+        return count if count >= 0 and said[0] in COUNTED else None
+
+    def _make_way(self, statement: str) -> None:
+        """Models must not keep a table from being replaced or retyped. Their views return when it does."""
+        if self._written is not None and self.has_records():
+            for name in filter(self.views.read, effects(statement, self.dialect).writes):
+                if (table := Table.named(name)) not in self._aside:
+                    self._aside[table] = ExitStack()
+                    self._aside[table].enter_context(self._set_aside(table, None))
+
+    def _store(self, name: str, text: str | None) -> None:
+        if not self._link.run(records.change(name, text, exists=True)):
+            self._link.run(records.change(name, text, exists=False))
 
     def _atomic(self, sql: str) -> bool:
         return not script.needs_no_transaction(script.statements(sql, None))
@@ -202,10 +221,13 @@ class PostgresWarehouse(SqlWarehouse):
                 raise Busy
 
     def _commit(self) -> None:
+        while self._aside:
+            self._aside.popitem()[1].close()
         # After a failed statement, COMMIT alone would roll back and say nothing.
         self._link.run("select 1; commit")
 
     def _rollback(self) -> None:
+        self._aside.clear()
         with suppress(Interrupted):
             self._link.run("rollback")
 

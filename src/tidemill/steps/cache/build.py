@@ -4,11 +4,12 @@ import hashlib
 import re
 from contextlib import ExitStack
 from datetime import UTC, datetime
+from pathlib import Path
 
 from tidemill.core.durations import format_duration
 from tidemill.core.errors import BadInput, Conflict, suggest
 from tidemill.spec.cache import CacheStep, Refresh
-from tidemill.spec.models import Cache
+from tidemill.spec.models import READ_ONLY_KINDS, Cache
 from tidemill.steps.cache.checks import Checker
 from tidemill.steps.cache.partitions import Choice, Partitions
 from tidemill.steps.cache.query import Query
@@ -24,13 +25,27 @@ ASKED_FOR = ("manual", "backfill")
 
 
 def run(step: CacheStep, context: Context) -> Result:
-    source = session(context, step.connection)
+    inputs = " ".join([*step.live, *step.reads])
     if step.cache is None:
-        return source.awaiting_models(" ".join(step.reads), lambda: _check_live(step, source, context))
-    builder = Builder(step, step.cache, source, session(context, step.cache.connection), context)
-    result = source.awaiting_models(" ".join(step.reads), builder.run)
+        home = session(context, step.connection)
+        return home.awaiting_models(inputs, lambda: _check_live(step, home, context))
+    target = session(context, step.cache.connection)
+    if (
+        step.connection != step.cache.connection
+        and context.workspace.connection(step.connection).kind in READ_ONLY_KINDS
+    ):
+        result = Builder(step, step.cache, _fetched(step, context), target, context).run()
+    else:
+        source = session(context, step.connection)
+        result = source.awaiting_models(inputs, Builder(step, step.cache, source, target, context).run)
     context.log(result.skipped or f"{result.detail}: {result.rows:,} row{'' if result.rows == 1 else 's'}.")
     return result
+
+
+def _fetched(step: CacheStep, context: Context) -> list[Path]:
+    from tidemill.steps.cache.mappings import fetched  # slow to load, and few models need it
+
+    return fetched(step, context)
 
 
 def session(context: Context, connection: str) -> SqlWarehouse:
@@ -51,7 +66,7 @@ def _check_live(step: CacheStep, source: SqlWarehouse, context: Context) -> Resu
 
 class Builder:
     def __init__(
-        self, step: CacheStep, cache: Cache, source: SqlWarehouse, target: SqlWarehouse, context: Context
+        self, step: CacheStep, cache: Cache, source: SqlWarehouse | list[Path], target: SqlWarehouse, context: Context
     ) -> None:
         self._step, self._cache, self._context = step, cache, context
         self._source, self._target = source, target
@@ -88,7 +103,7 @@ class Builder:
                 result = self._in_full(present, why)
                 last = Build(self._signature, now, now, versions)
             assert last
-            self._target.publish_cache(self._table, last, new=name not in known)
+            self._target.publish_cache(self._table, last)
             return result
 
     def _why_in_full(self, last: Build | None, now: datetime) -> str:
@@ -162,6 +177,8 @@ class Builder:
     def _rows(self, where: str) -> tuple[str, Data | None]:
         """A SELECT that gives the rows on the target, and the data that it needs."""
         order = f" order by {', '.join(map(quote, self._order))}" if self._order else ""
+        if isinstance(self._source, list):
+            return f"select * from tidemill_rows where {where}{order}", {"tidemill_rows": self._source}
         sql = self._query.select(where) if order or where != "true" else self._query.sql
         if self._source is self._target:
             return sql + order, None

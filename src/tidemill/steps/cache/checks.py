@@ -109,7 +109,8 @@ class Checker:
             return
         latest = f"max({quote(wanted.column or '')})"
         # A bare date stands for the whole of its day.
-        end = f"cast({latest} as timestamptz) + case when length(cast({latest} as text)) = 10 then 1 else 0 end * interval '1 day'"
+        day = f"case length(cast({latest} as text)) when 10 then interval '1 day' else interval '0 days' end"
+        end = f"cast({latest} as timestamptz) + {day}"
         [(text, fresh)] = rows(
             self._warehouse.query(
                 f"{self._this} select cast({latest} as text), {end} >= $since from this", {"since": now - wanted.within}
