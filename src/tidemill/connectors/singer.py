@@ -59,7 +59,7 @@ class SingerSource:
         if (state := fetch.asked.setdefault("tap", fetch.again.get("tap") if fetch.again else state)) is not None:
             inputs["state"] = decoder.decode(state)
         with closing(Session(fetch, self._workspace.home)) as session, closing(self._messages(fetch, inputs)) as said:
-            yield from session.batches(session.record_chunks(self._records(said, names, session)))
+            yield from session.record_batches(self._records(said, names, session))
 
     def close(self) -> None:
         pass

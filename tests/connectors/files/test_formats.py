@@ -9,9 +9,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import xlsxwriter
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from tidemill.connectors.files import jsonfile, unpack
 from tidemill.connectors.reading import session
+from tidemill.connectors.reading.records import encoder
 from tidemill.core.errors import TidemillError
 
 RECORDS = [{"id": 1, "name": "Zoë"}, {"id": 2, "name": "Bob"}]
@@ -116,7 +119,7 @@ def test_cells_keep_their_meaning(read):
 
 @pytest.mark.parametrize("together", [1000, 1])
 def test_json_values_arrive_exactly_and_nested(read, monkeypatch, together):
-    monkeypatch.setattr(session, "CHUNK_RECORDS", together)
+    monkeypatch.setattr(session, "CHUNK_BYTES", together)
     monkeypatch.setattr(jsonfile, "PAGE_RECORDS", together)
     content = """[
       {"id": 9007199254740993, "n": 1, "code": "42", "at": "2027-01-02T03:04:05Z", "mixed": 1.10,
@@ -145,3 +148,27 @@ def test_types_apply_to_json_too(read):
         '[{"n": "12.50", "day": "25/06/2027", "id": 7}]', "t.json", types={"n": "number", "day": "date", "id": "text"}
     )
     assert rows.to_pylist() == [{"n": D("12.50"), "day": date(2027, 6, 25), "id": "7"}]
+
+
+NUMBERS = st.integers(-(10**20), 10**20) | st.integers(0, 9)
+FRACTIONS = st.decimals(-999, 999, places=3) | st.decimals(-(10**9), 10**9, places=9) | NUMBERS
+TEXTS = st.sampled_from(["a", "é\n", "007", "x 1.5"])
+LINE = st.fixed_dictionaries({}, optional={"n": st.none() | FRACTIONS, "tags": st.lists(st.none() | TEXTS, max_size=2)})
+RECORD = st.fixed_dictionaries(
+    {"id": NUMBERS, "lines": st.none() | st.lists(st.none() | LINE.filter(bool), max_size=2)},
+    optional={"n": FRACTIONS, "text": TEXTS, "ok": st.booleans()},
+)
+
+
+def without_nulls(value):
+    if isinstance(value, dict):
+        return {key: without_nulls(item) for key, item in value.items() if item is not None}
+    return [without_nulls(item) for item in value] if isinstance(value, list) else value
+
+
+@settings(max_examples=150)
+@given(records=st.lists(RECORD, min_size=1, max_size=6), together=st.sampled_from([1, 2, 1000]))
+def test_any_records_survive_however_they_are_grouped(read, monkeypatch, records, together):
+    monkeypatch.setattr(session, "CHUNK_BYTES", 1)
+    monkeypatch.setattr(jsonfile, "PAGE_RECORDS", together)
+    assert without_nulls(read(encoder.encode(records), "t.json").to_pylist()) == without_nulls(records)

@@ -9,7 +9,7 @@ from typing import IO, Any
 import msgspec
 
 from tidemill.connectors.files.layout import MAX_ROW
-from tidemill.connectors.reading.envelope import ITSELF, no_records, records_key
+from tidemill.connectors.reading.envelope import ITSELF, split
 from tidemill.connectors.reading.records import MAX_DEPTH, decoder
 from tidemill.core.errors import TidemillError
 
@@ -52,7 +52,7 @@ def _lines(file: IO[bytes], end: int, records: str | None) -> Iterator[list[Any]
             raise TidemillError(f"It has a line of over {MAX_ROW >> 20} MB. Write each record on a line of its own.")
         try:
             if records in (None, ITSELF):
-                yield decoder.decode_lines(data)
+                yield msgspec.json.Decoder(msgspec.Raw).decode_lines(data)
             else:
                 for line in filter(bytes.strip, data.splitlines()):
                     yield from _document(line, records, "")
@@ -70,31 +70,12 @@ def _faults(file: IO[bytes]) -> Iterator[TidemillError]:
 
 
 def _document(data: bytes, records: str | None, table: str) -> Iterator[list[Any]]:
-    """Only a page of records is decoded at a time: decoded, they take ten times the room."""
     try:
-        value = msgspec.json.decode(data, type=msgspec.Raw)
-        if records is None and _opens(value, b"{"):
-            records = records_key(_fields(value), table, lambda field: _opens(field, rb"\[\s*[{\]]"))
-        path = "" if records in (None, ITSELF) else records or ""
-        while path:
-            fields = _fields(value) if _opens(value, b"{") else {}
-            key, _, path = (path, "", "") if path in fields else path.partition(".")
-            if key not in fields:
-                raise no_records(records or "", fields)
-            value = fields[key]
-        items = msgspec.json.decode(value, type=list[msgspec.Raw]) if _opens(value, rb"\[") else [value]
-        for index in range(0, len(items), PAGE_RECORDS):
-            yield decoder.decode_lines(b"\n".join(items[index : index + PAGE_RECORDS]))
+        items = split(data, records, table).records
     except (msgspec.DecodeError, UnicodeError) as error:
         raise _invalid(error, data, 1) from None
-
-
-def _fields(value: msgspec.Raw) -> dict[str, msgspec.Raw]:
-    return msgspec.json.decode(value, type=dict[str, msgspec.Raw])
-
-
-def _opens(value: msgspec.Raw, pattern: bytes) -> bool:
-    return re.match(pattern, value) is not None
+    for index in range(0, len(items), PAGE_RECORDS):
+        yield items[index : index + PAGE_RECORDS]
 
 
 def _invalid(error: Exception, data: bytes, first_line: int) -> TidemillError:

@@ -1,6 +1,5 @@
 """Reads plain files of one format into one table."""
 
-import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -14,13 +13,13 @@ import pyarrow.parquet as pq
 from tidemill.connectors.files import delimited, jsonfile
 from tidemill.connectors.files.layout import find_layout
 from tidemill.connectors.files.unpack import Plain, guess_encoding, in_utf8
-from tidemill.connectors.reading.session import Session, as_object
+from tidemill.connectors.reading.records import as_object
+from tidemill.connectors.reading.session import Session
 from tidemill.connectors.reading.table import Chunk, Raw
 from tidemill.connectors.source import Batches
 from tidemill.core.errors import TidemillError
 from tidemill.spec.connections.files import FileTable
 
-THREADS = min(os.cpu_count() or 1, 4)
 Piece = Callable[[], pa.Table]
 
 
@@ -53,9 +52,9 @@ class Reader:
         if first.format == "parquet":
             yield from chain.from_iterable(map(self._parquet, alike))
         elif first.format == "json":
-            yield from self._session.batches(self._session.record_chunks(chain.from_iterable(map(self._json, alike))))
+            yield from self._session.record_batches(chain.from_iterable(map(self._json, alike)))
         else:
-            for batch in self._session.batches(_gathered(chain.from_iterable(map(self._pieces, alike))), THREADS):
+            for batch in self._session.batches(_gathered(chain.from_iterable(map(self._pieces, alike)))):
                 # What a delimiter at the end of each line, or a blank column in a sheet, leaves behind.
                 blank = [f.name for f in batch.schema if f.name in self._unnamed and pa.types.is_null(f.type)]
                 yield batch.drop_columns(blank)

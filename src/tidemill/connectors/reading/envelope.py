@@ -1,13 +1,24 @@
 """Finds the records in a JSON document."""
 
-from collections.abc import Callable, Mapping
-from typing import Any
+import re
+from typing import Any, NamedTuple
 
+import msgspec
+
+from tidemill.connectors.reading.records import decoder
 from tidemill.core.errors import TidemillError
 
 USUAL = ("data", "items", "results", "records", "rows", "value", "values", "entries", "features")
 # What `records` says when the document is itself the one record.
 ITSELF = "."
+
+
+class Split(NamedTuple):
+    # Not yet decoded: decoded, they take ten times the room.
+    records: list[msgspec.Raw]
+    # All that the document holds besides them.
+    envelope: dict[str, Any] | None
+    path: str
 
 
 def dig(value: Any, path: str) -> Any:
@@ -23,10 +34,11 @@ def dig(value: Any, path: str) -> Any:
     return value
 
 
-def records_key(document: Mapping[str, Any], table: str, is_list: Callable[[Any], bool]) -> str:
+def _records_key(document: dict[str, msgspec.Raw], table: str) -> str:
     """The key of the list of records, where that is plain to see."""
-    lists = [key for key, value in document.items() if is_list(value)]
+    lists = [key for key, value in document.items() if _opens(value, rb"\[")]
     likely = [key for key in lists if key.lower() in (*USUAL, table.lower())]
+    lists = [key for key in lists if _opens(document[key], rb"\[\s*[{\]]")]
     if "id" not in document and len(likely or lists) == 1:
         return (likely or lists)[0]
     if lists or any(key.lower() in (*USUAL, "error", "errors") for key in document):
@@ -38,6 +50,35 @@ def records_key(document: Mapping[str, Any], table: str, is_list: Callable[[Any]
     return ITSELF
 
 
-def no_records(path: str, document: Any) -> TidemillError:
-    keys = f" Its keys are: {', '.join(list(document)[:20]) or 'none'}." if isinstance(document, dict) else ""
-    return TidemillError(f"There are no records at '{path}'.{keys} Correct 'records'.")
+def split(data: bytes, path: str | None, table: str) -> Split:
+    """Without a path, the records are looked for. Raises `msgspec.DecodeError` for what is not JSON."""
+    value = msgspec.json.decode(data, type=msgspec.Raw)
+    if path is None:
+        path = _records_key(_fields(value), table) if _opens(value, b"{") else ITSELF
+    if path == ITSELF or _opens(value, rb"\[\s*\]"):
+        return Split(_items(value), None, path)
+    envelope: dict[str, Any] = {}
+    level, rest = envelope, path
+    while rest:
+        fields = _fields(value) if _opens(value, b"{") else {}
+        key, _, rest = (rest, "", "") if rest in fields else rest.partition(".")
+        level |= {name: decoder.decode(field) for name, field in fields.items() if name != key}
+        if key not in fields:
+            keys = ", ".join(list(fields)[:20]) or "none"
+            raise TidemillError(f"There are no records at '{path}'. Its keys are: {keys}. Correct 'records'.")
+        value, level = fields[key], level.setdefault(key, {})
+    return Split(_items(value), envelope, path)
+
+
+def _items(value: msgspec.Raw) -> list[msgspec.Raw]:
+    if _opens(value, rb"\["):
+        return msgspec.json.decode(value, type=list[msgspec.Raw])
+    return [] if _opens(value, b"null") else [value]
+
+
+def _fields(value: msgspec.Raw) -> dict[str, msgspec.Raw]:
+    return msgspec.json.decode(value, type=dict[str, msgspec.Raw])
+
+
+def _opens(value: msgspec.Raw, pattern: bytes) -> bool:
+    return re.match(pattern, value) is not None

@@ -1,13 +1,18 @@
 """One fetch of untyped data: its options, its scratch space and what it remembers for the next."""
 
+import os
+import re
 import tempfile
 import unicodedata
 from collections.abc import Iterable, Iterator
-from functools import partial
+from functools import cache, partial
 from typing import Any
+
+import msgspec
 
 from tidemill.connectors.reading import records
 from tidemill.connectors.reading.choices import Chooser
+from tidemill.connectors.reading.parsing import Parsed, Parser
 from tidemill.connectors.reading.spool import Spool
 from tidemill.connectors.reading.table import Chunk, Raw, read_table
 from tidemill.connectors.source import Batches, Fetch
@@ -15,7 +20,9 @@ from tidemill.core.errors import TidemillError
 from tidemill.home import Home
 
 MAX_COLUMNS = 10_000
-CHUNK_RECORDS = 5000
+CHUNK_BYTES = 2 << 20
+THREADS = min(os.cpu_count() or 1, 4)
+_OBJECT = re.compile(b"{").match
 
 
 class Session:
@@ -36,20 +43,21 @@ class Session:
         # Beside the extracts: /tmp is often held in memory.
         self._file = tempfile.TemporaryFile(dir=home.state)  # noqa: SIM115
         self._spool = Spool(self._file)
+        self._parser = Parser()
         self._spellings: dict[str, str] = {}
         self._keys: dict[str, str] = {}
 
     def close(self) -> None:
         self._file.close()
 
-    def batches(self, chunks: Iterable[Chunk], threads: int = 1) -> Batches:
+    def batches(self, chunks: Iterable[Chunk]) -> Batches:
         report, limit = self.fetch.report, self.fetch.limit
 
         def progress(rows: int) -> bool:
             report.progress("Reading", rows=rows, fraction=self.fetch.fraction)
             return limit is None or rows < limit
 
-        reader = read_table((partial(self._wanted, c) for c in chunks), self.chooser, self._spool, progress, threads)
+        reader = read_table((partial(self._wanted, c) for c in chunks), self.chooser, self._spool, progress, THREADS)
         if self.chooser.kept_types:
             self.fetch.state["types"] = self.chooser.kept_types
         if self.chooser.kept_ways:
@@ -64,27 +72,49 @@ class Session:
             names[name.lower()] = name
         return list(names.values())
 
-    def record_chunks(self, pages: Iterable[list[Any]]) -> Iterator[Chunk]:
-        """Gathers JSON records. One that is no object becomes the column `value`."""
+    def record_batches(self, pages: Iterable[list[Any]]) -> Batches:
+        """From pages of JSON records, which are decoded or `msgspec.Raw`."""
         self.fetch.sparse = True
-        gathered: list[dict[str, Any]] = []
-        for page in pages:
-            gathered += page if set(map(type, page)) <= {dict} else map(as_object, page)
-            if len(gathered) >= min(CHUNK_RECORDS, self.fetch.limit or CHUNK_RECORDS):
-                yield self._record_chunk(gathered)
-                gathered = []
-        if gathered:
-            yield self._record_chunk(gathered)
+        return self.batches(map(self._record_chunk, self._gathered(pages)))
 
-    def _record_chunk(self, gathered: list[dict[str, Any]]) -> Chunk:
-        keys = records.keys_of(gathered)
+    def _gathered(self, pages: Iterable[list[Any]]) -> Iterator[bytes]:
+        gathered: list[bytes] = []
+        count = size = 0
+        for page in filter(None, pages):
+            ready = isinstance(page[0], msgspec.Raw) and all(map(_OBJECT, page))
+            gathered.append(records.encoder.encode_lines(page if ready else list(map(records.as_object, page))))
+            count, size = count + len(page), size + len(gathered[-1])
+            if size >= CHUNK_BYTES or count >= (self.fetch.limit or CHUNK_BYTES):
+                yield b"".join(gathered)
+                gathered, count, size = [], 0, 0
+        if gathered:
+            yield b"".join(gathered)
+
+    def _record_chunk(self, lines: bytes) -> Chunk:
+        stored = self._spool.keep(lines)
+        decoded = cache(partial(_decode, lines))
+
+        def column(key: str) -> list[Any]:
+            return records.columns_of(decoded(), [key])[key]
+
+        batch = self._parser.parse(lines, decoded)
+        keys = records.keys_of(decoded()) if batch is None else batch.schema.names
         for key in keys:
             if key not in self._keys:
                 self._keys[key] = self._unique(key, len(self._keys) + 1, self._spellings)
-        wanted = [key for key in keys if self._keys[key] not in self.fetch.left_out]
-        fresh = [{self._keys[key]: values for key, values in records.columns_of(gathered, wanted).items()}]
-        stored = self._spool.keep(records.encoder.encode(fresh[0]))
-        return lambda: fresh.pop() if fresh else records.decoder.decode(stored())
+        first: list[dict[str, Raw]] = [
+            {
+                self._keys[key]: column(key) if batch is None else Parsed(batch[key], partial(column, key))
+                for key in keys
+            }
+        ]
+
+        def chunk() -> dict[str, Raw]:
+            if first:
+                return first.pop()
+            return {self._keys[key]: values for key, values in records.columns_of(_decode(stored()), keys).items()}
+
+        return chunk
 
     def _unique(self, written: str, position: int, taken: dict[str, str]) -> str:
         if len(taken) >= MAX_COLUMNS:
@@ -104,8 +134,11 @@ class Session:
         return {name: raw for name, raw in chunk().items() if name not in self.fetch.left_out}
 
 
-def as_object(record: Any) -> dict[str, Any]:
-    return record if isinstance(record, dict) else {"value": record}
+def _decode(lines: bytes) -> list[dict[str, Any]]:
+    try:
+        return records.decoder.decode_lines(lines)
+    except (msgspec.DecodeError, UnicodeError) as error:
+        raise TidemillError(f"A record is not valid JSON in UTF-8 ({error}). Correct it at the source.") from None
 
 
 def describe(batches: Batches) -> dict[str, str]:

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import pyarrow as pa
 
-from tidemill.connectors.reading import cells, records, types
+from tidemill.connectors.reading import cells, parsing, records, types
 from tidemill.connectors.reading.choices import Choice, Chooser, misfit
 from tidemill.connectors.reading.findings import Finding
 from tidemill.connectors.reading.spool import Spool
@@ -21,8 +21,8 @@ from tidemill.core.errors import TidemillError
 T = TypeVar("T")
 R = TypeVar("R")
 # Text cells, or JSON values.
-Raw: TypeAlias = pa.Array | list[Any]
-# Gives the same columns each time that it is called.
+Raw: TypeAlias = pa.Array | list[Any] | parsing.Parsed
+# May be called again, for the same values.
 Chunk = Callable[[], dict[str, Raw]]
 
 
@@ -35,7 +35,7 @@ class Surveyed(NamedTuple):
 
 
 def read_table(
-    chunks: Iterable[Chunk], chooser: Chooser, spool: Spool, progress: Callable[[int], bool], threads: int = 1
+    chunks: Iterable[Chunk], chooser: Chooser, spool: Spool, progress: Callable[[int], bool], threads: int
 ) -> Iterator[pa.RecordBatch]:
     """`progress` is given the rows so far, and says whether to go on."""
 
@@ -78,14 +78,20 @@ def conform(columns: dict[str, pa.Array], rows: int, schema: pa.Schema) -> pa.Re
 
 
 def _survey(name: str, raw: Raw, chooser: Chooser, choice: Choice | None = None) -> tuple[Finding, pa.Array]:
-    rule = chooser.rule(name)
+    rule, is_json = chooser.rule(name), not isinstance(raw, pa.Array)
+    if isinstance(raw, parsing.Parsed):
+        if name not in chooser.rules and not choice:
+            return parsing.survey(raw.array)
+        raw = raw.array if not choice and raw.array.type == types.TEXT else raw.values()
     if isinstance(raw, list):
         if name not in chooser.rules:
             try:
                 return records.survey(raw, choice.type if choice else None)
             except TidemillError as error:
                 raise TidemillError(f"The column '{name}' cannot be read: {error}") from None
-        raw, rule = records.as_text(raw), replace(rule, decimal=rule.decimal or ".")
+        raw = records.as_text(raw)
+    if is_json:
+        rule = replace(rule, decimal=rule.decimal or ".")
     if choice and choice.type == types.TEXT:
         rule = replace(rule, family="text")
     elif choice and choice.way:
@@ -101,9 +107,6 @@ def _is_stale(finding: Finding, own: pa.DataType, choice: Choice) -> bool:
 
 def _in_order(work: Callable[[T], R], items: Iterable[T], threads: int) -> Iterator[R]:
     """Like `map`, with no more items taken than the threads can work on."""
-    if threads == 1:
-        yield from map(work, items)
-        return
     with ThreadPoolExecutor(threads) as pool:
         pending: deque[Future[R]] = deque()
         for item in items:

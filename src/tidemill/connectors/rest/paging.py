@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import httpx
 import msgspec
 
-from tidemill.connectors.reading.envelope import ITSELF, dig, no_records, records_key
-from tidemill.connectors.reading.records import decoder, encoder
+from tidemill.connectors.reading.envelope import dig, split
+from tidemill.connectors.reading.records import as_object, decoder, encoder
 from tidemill.connectors.rest.client import Client, Refused
 from tidemill.connectors.rest.signs import Signs, read_signs
 from tidemill.connectors.source import Reporter
@@ -32,7 +32,7 @@ class Request:
 class Page(NamedTuple):
     response: httpx.Response
     document: Any
-    records: list[Any]
+    records: list[msgspec.Raw]
     signs: Signs
 
 
@@ -77,42 +77,30 @@ class Pager:
 
     def _get(self, url: httpx.URL, body: bytes | None) -> Page:
         response, data = self._client.request(self._endpoint.method, url, body)
+        data = b"[]" if response.status_code == 204 else data.removeprefix(codecs.BOM_UTF8)
         try:
-            document = [] if response.status_code == 204 else decoder.decode(data.removeprefix(codecs.BOM_UTF8))
+            records, document, path = split(data, self._records_at, self._table)
+            if dig(document, "errors") or dig(document, "error"):
+                raise TidemillError("The reply reports an error, so its records may be incomplete.")
         except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
             kind = response.headers.get("content-type", "no type")
             raise TidemillError(
                 f"'{self._client.name}' did not answer with sound JSON at {url.path} ({kind}; {error}). "
                 "Check its 'url', its credentials and the table's 'path'."
             ) from None
-        try:
-            records = self._records(document)
         except TidemillError as error:
-            said = dig(document, "errors") or dig(document, "error")
+            whole = decoder.decode(data)
+            said = dig(whole, "errors") or dig(whole, "error")
             detail = f" It said: {self._client.excerpt(encoder.encode(said))}" if said else ""
             raise TidemillError(f"'{self._client.name}' at {url.path}: {error}{detail}") from None
-        signs = read_signs(response, None if self._records_at == ITSELF else document)
+        if records:
+            self._records_at = path
+        signs = read_signs(response, document)
         if self._rule.more:
             if (flag := dig(document, self._rule.more)) is None and not self._pages:
                 raise TidemillError(f"'{self._client.name}' has no flag at '{self._rule.more}'. Correct 'more'.")
             signs = signs._replace(more=flag not in (None, False, "false"))
         return Page(response, document, records, signs)
-
-    def _records(self, document: Any) -> list[Any]:
-        if self._records_at is None and isinstance(document, dict):
-            self._records_at = records_key(document, self._table, lambda value: isinstance(value, list))
-        path = self._records_at or ITSELF
-        records = document if document == [] else dig(document, path)
-        failed = path != ITSELF and isinstance(document, dict) and (document.get("errors") or document.get("error"))
-        if failed:
-            raise TidemillError("The reply reports an error, so its records may be incomplete.")
-        if records is None:
-            # `"data": null` is an empty page. No such key is a mistake, or an error in disguise.
-            holder, _, key = path.rpartition(".")
-            if isinstance(found := dig(document, holder), dict) and key in found:
-                return []
-            raise no_records(path, document)
-        return records if isinstance(records, list) else [records]
 
     def _repeats(self, page: Page, previous: Page) -> bool:
         if self._rule.page and self._rule.start is None and self._number == 1:
@@ -137,7 +125,9 @@ class Pager:
                 raise TidemillError(f"'{self._client.name}' has no address at '{rule.next_url}'. Correct 'paginate'.")
             return replace(request, url=page.response.url.join(link)) if link else None
         if rule.param:
-            value = dig(page.document, rule.cursor) if rule.cursor else dig(page.records[-1], rule.last_id or "")
+            value = (
+                dig(page.document, rule.cursor) if rule.cursor else dig(as_object(page.records[-1]), rule.last_id or "")
+            )
             if value is None and rule.last_id:
                 raise TidemillError(
                     f"The records of '{self._client.name}' have no '{rule.last_id}'. Correct 'last_id'."

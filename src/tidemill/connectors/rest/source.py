@@ -9,7 +9,8 @@ from zoneinfo import ZoneInfo
 import httpx
 
 from tidemill.connectors.reading.envelope import dig
-from tidemill.connectors.reading.session import Session, as_object, describe
+from tidemill.connectors.reading.records import as_object
+from tidemill.connectors.reading.session import Session, describe
 from tidemill.connectors.rest.client import Client, Refused
 from tidemill.connectors.rest.filling import fill, fill_path
 from tidemill.connectors.rest.paging import Pager, Request
@@ -61,7 +62,7 @@ class RestSource:
                         yield page
 
             try:
-                yield from session.batches(session.record_chunks(pages()))
+                yield from session.record_batches(pages())
             except httpx.InvalidURL:
                 raise TidemillError(f"'{self._name}' has an address that is not valid. Check 'path'.") from None
 
