@@ -32,6 +32,8 @@ SESSION = "set time_zone = '+00:00', net_write_timeout = 3600"
 LOST = {1040, 1053, 1927, 2002, 2003, 2006, 2013}
 DENIED = {1044, 1045, 1049, 1698}
 BINARY_CHARSET = 63
+# Without the driver's decoders, values stay text.
+ENCODERS: Any = pymysql.converters.encoders
 TYPE_NAMES = {
     FIELD_TYPE.TINY: "smallint",
     FIELD_TYPE.YEAR: "smallint",
@@ -85,7 +87,7 @@ class MySqlSource(DatabaseSource):
             database=unquote(url.path.lstrip("/")) or None,
             ssl=ssl.create_default_context(cafile=authority and self._project / authority) if verify else None,
             charset="utf8mb4",
-            conv=pymysql.converters.encoders,  # and no decoders
+            conv=ENCODERS,
             connect_timeout=10,
             init_command=SESSION,
         )

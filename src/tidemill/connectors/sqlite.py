@@ -37,6 +37,7 @@ TYPES = {
     "text": pa.string(),
     "bytes": pa.binary(),
 }
+HOLDS: dict[str, set[type]] = {"integer": {int}, "double": {int, float}, "bytes": {bytes, str}}
 # For a word in the declared type, what to try before the types that SQLite itself stores.
 DECLARED = {
     "BOOL": ["boolean"],
@@ -169,6 +170,6 @@ def _convert(values: Sequence[Any], stored: set[type], name: str, declared: str)
         return pa.array([v if v is None else bool(v) for v in values], pa.bool_())
     if name in ("date", "timestamp", "zoned timestamp") and stored <= {str}:
         return pa.array(values, pa.string()).cast(TYPES[name])
-    if stored <= {"integer": {int}, "double": {int, float}, "bytes": {bytes, str}}.get(name, set()):
+    if stored <= HOLDS.get(name, set()):
         return pa.array(values, TYPES[name])
     raise ValueError(name)

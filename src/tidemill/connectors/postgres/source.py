@@ -68,7 +68,7 @@ class PostgresSource(DatabaseSource):
 
     @cached_property
     def _session(self) -> Connection:
-        session = self._resources.enter_context(dbapi.connect(self._url, autocommit=True))
+        session: Connection = self._resources.enter_context(dbapi.connect(self._url, autocommit=True))
         with session.cursor() as cursor:
             self._settled = cursor.execute(SETTLED).fetch_arrow_table()[0][0].as_py()
             cursor.executescript("begin isolation level repeatable read, read only")

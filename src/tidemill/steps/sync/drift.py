@@ -13,7 +13,7 @@ from tidemill.steps.sync.destinations import Destination
 from tidemill.steps.sync.dialects import dialect_of
 from tidemill.steps.sync.incoming import Incoming
 from tidemill.steps.sync.records import Bookmark, signature
-from tidemill.steps.sync.types import JSON, TEXT, widen
+from tidemill.steps.sync.types import JSON, TEXT, is_number, widen
 from tidemill.warehouse.protocol import quote
 
 # A float holds any number of this many digits.
@@ -89,15 +89,35 @@ class Drift:
             return old
         if self._replaces and (old == TEXT or self._redefined):
             return new
-        filled = f"{quote(name)} is not null"
-        # A column that came without values was made as text.
-        if old in (TEXT, JSON) and not self._any(filled, self._destination.table.sql, False):
+        stored = f"(select {quote(name)} as v from {self._destination.table.sql})"
+        if (wide := self._meet(old, new, stored)) is None:
+            return None if self._any(f"{quote(name)} is not null", self._fetched(name, new), True) else old
+        return wide if self._fits(name, old, new, wide) else new if self._replaces else None
+
+    def _meet(self, old: pa.DataType, new: pa.DataType, stored: str) -> pa.DataType | None:
+        """Like `widen`, at any depth, but knowing the stored values: SQL that has them as `v`."""
+        if old == new or kinds.is_null(new):
+            return old
+        # What came without values was made as text.
+        if old in (TEXT, JSON) and not self._any("v is not null", stored, False):
             return new
         if old == JSON or (old == TEXT and not kinds.is_nested(new) and new != pa.binary()):
             return old
-        if (wide := widen(old, new)) is None:
-            return None if self._any(filled, f"({self._incoming.select({name: new})})", True) else old
-        return wide if self._fits(name, old, new, wide) else new if self._replaces else None
+        if kinds.is_list(old) and kinds.is_list(new):
+            item = self._meet(old.value_type, new.value_type, f"(select unnest(v) as v from {stored} as t)")
+            return None if item is None else pa.list_(item)
+        if kinds.is_struct(old) and kinds.is_struct(new):
+            fields = {part.name: part.type for part in old}
+            for part in new:
+                inner = f"(select t.v.{quote(part.name)} as v from {stored} as t)"
+                fields[part.name] = (
+                    self._meet(fields[part.name], part.type, inner) if part.name in fields else part.type
+                )
+            return pa.struct(fields) if all(kind is not None for kind in fields.values()) else None
+        return widen(old, new)
+
+    def _fetched(self, name: str, kind: pa.DataType) -> str:
+        return f"({self._incoming.select({name: kind})})"
 
     @property
     def _redefined(self) -> bool:
@@ -105,7 +125,7 @@ class Drift:
 
     def _fits(self, name: str, old: pa.DataType, new: pa.DataType, wide: pa.DataType) -> bool:
         """Engines round in silence when they cast."""
-        sides = [(new, f"({self._incoming.select({name: new})})", True)]
+        sides = [(new, self._fetched(name, new), True)]
         sides += [] if self._replaces else [(old, self._destination.table.sql, False)]
         for kind, rows, fetched in sides:
             if kind == wide or kinds.is_null(kind):
@@ -136,6 +156,8 @@ class Drift:
 
 def _limit(kind: pa.DataType, wide: pa.DataType) -> str | None:
     """From what size a number of this type would lose digits in the wide one."""
+    if not is_number(kind):
+        return None
     scale = getattr(kind, "scale", 0)
     if kinds.is_floating(wide) and not kinds.is_floating(kind):
         return f"1e{FLOAT_DIGITS - scale}" if scale else str(2**53)
@@ -149,4 +171,4 @@ def _nested_fits(kind: pa.DataType, wide: pa.DataType) -> bool:
         return _nested_fits(kind.value_type, wide.value_type)
     if kinds.is_struct(kind) and kinds.is_struct(wide):
         return all(_nested_fits(field.type, wide.field(field.name).type) for field in kind)
-    return kinds.is_null(kind) or _limit(kind, wide) is None
+    return _limit(kind, wide) is None

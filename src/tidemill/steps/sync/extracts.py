@@ -111,7 +111,7 @@ class ExtractWriter:
         self._wait()
         self._close()
         groups = dict(sorted(self._parts.items())) or ({None: []} if self.types else {})
-        joined = {}
+        joined: dict[date | None, Path] = {}
         while len(joined) < len(groups):
             try:
                 joined = {day: self._join(day, parts) for day, parts in groups.items()}

@@ -3,8 +3,10 @@
 import copy
 import time
 import uuid
+from collections.abc import Iterator
 from contextlib import closing
 from datetime import UTC, date, datetime
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 from zoneinfo import ZoneInfo
@@ -74,14 +76,16 @@ class _Fetcher:
                 fetch, fetched = self._read(source, Asked(whole=True, last_day=fetched.asked.last_day))
         if not step.to:
             self._commit(fetched)
-        extracts = [
-            Extract(step.name, pq.read_metadata(path).num_rows, path.stat().st_size, file, day)
-            for file, day in zip(fetched.files, fetched.days or [None], strict=False)
-            for path in [context.folder / file]
-        ]
         detail = " · ".join(filter(None, [source.label, fetch.detail, ranges.describe(self.table, fetched.asked)]))
         context.log(f"Fetched {fetched.rows:,} rows ({fetched.bytes:,} bytes) in {fetched.seconds}s: {detail}.")
-        return Result(rows=fetched.rows, detail=detail, output=fetched.as_output(), extracts=extracts)
+        return Result(
+            rows=fetched.rows, detail=detail, output=fetched.as_output(), extracts=list(self._extracts(fetched))
+        )
+
+    def _extracts(self, fetched: Fetched) -> Iterator[Extract]:
+        for file, day in zip_longest(fetched.files, fetched.days):
+            path = self.context.folder / file
+            yield Extract(self.step.name, pq.read_metadata(path).num_rows, path.stat().st_size, file, day)
 
     def _read(self, source: Source, asked: Asked) -> tuple[Fetch[Any], Fetched]:
         context, order = self.context, self.context.order

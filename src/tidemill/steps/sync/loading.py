@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, cast
+from typing import cast
 
 import pyarrow as pa
 
@@ -16,10 +16,8 @@ from tidemill.steps.sync.incoming import Incoming
 from tidemill.steps.sync.records import Bookmark, Fetched
 from tidemill.steps.sync.shaping import find_column
 from tidemill.steps.sync.types import TEXT
-from tidemill.warehouse.protocol import Data, Table, literal, quote
-
-if TYPE_CHECKING:
-    from tidemill.connectors.postgres.warehouse import PostgresWarehouse
+from tidemill.warehouse.base import SqlWarehouse
+from tidemill.warehouse.protocol import Data, literal, quote
 
 
 def listed(columns: Iterable[str], alias: str = "") -> list[str]:
@@ -59,9 +57,10 @@ class Load:
         return self.warehouse.execute(f"{create} table {self.target} as {rows}", data=self.incoming.data)
 
     def _swap(self, rows: str, data: Data | None = None) -> int:
-        aside = Table(self.destination.table.schema, f"tidemill_{self.fetched.load}")
-        count = self.warehouse.execute(f"create table {aside.sql} as {rows}", data=data)
-        cast("PostgresWarehouse", self.warehouse).swap(aside, self.destination.table)
+        warehouse = cast(SqlWarehouse, self.warehouse)
+        with warehouse.put_table(self.destination.table, rows, "table", (), data) as (aside, count):
+            # The comment would mark it as a cache.
+            warehouse.execute(f"comment on table {aside.sql} is null")
         return count
 
     def alter(self, dropped: Sequence[str] = ()) -> None:

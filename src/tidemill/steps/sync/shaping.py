@@ -1,6 +1,6 @@
 """Applies `columns`, `exclude` and `renamed` to what a source sends, before any of it is stored."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import closing
 
 import pyarrow as pa
@@ -38,7 +38,7 @@ def require_column(name: str, option: str, table: SyncTable, columns: Collection
 def check_names(table: SyncTable, columns: Collection[str]) -> None:
     """A misspelt `exclude` would let a personal column through."""
     stored = [table.stored_name(column) for column in columns]
-    options = {"columns": table.columns, "exclude": table.exclude, "cursor": [table.cursor], "day": [table.day]}
-    for option, names in options.items():
+    options: dict[str, Sequence[str | None]] = {"columns": table.columns, "exclude": table.exclude}
+    for option, names in (options | {"cursor": [table.cursor], "day": [table.day]}).items():
         for name in filter(None, names):
             require_column(name, option, table, stored)
