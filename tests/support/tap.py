@@ -32,7 +32,7 @@ for stream in given.catalog.get("streams", []):
         print(f"INFO Syncing {name} with {sorted(key[0] for key in selected if key)}", file=sys.stderr)
         say(type="SCHEMA", stream=name, schema=stream["schema"], key_properties=["id"])
         for record in given.config["records"]:
-            if record["id"] > given.state.get("after", 0):
+            if record["id"] >= given.state.get("after", 0):
                 say(type="RECORD", stream=name, record=record)
                 say(type="STATE", value={"after": record["id"]})
         if given.config.get("fail"):

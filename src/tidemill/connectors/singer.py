@@ -58,6 +58,7 @@ class SingerSource:
         state = fetch.state.get("tap") if resumes else None
         if (state := fetch.asked.setdefault("tap", fetch.again.get("tap") if fetch.again else state)) is not None:
             inputs["state"] = decoder.decode(state)
+            fetch.repeats = True  # taps send the records at their bookmark again
         with closing(Session(fetch, self._workspace.home)) as session, closing(self._messages(fetch, inputs)) as said:
             yield from session.record_batches(self._records(said, names, session))
 

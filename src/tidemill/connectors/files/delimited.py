@@ -85,12 +85,19 @@ class Delimited:
             )
         except pa.ArrowInvalid:
             raise self._fault(data, start, blank) from None
+        if b"=" in data and b'="' in data:  # ="01220" is how exports keep Excel from dropping the zero
+            bare = [pc.replace_substring_regex(column, '^="([0-9]+)"$', r"\1") for column in table.columns]
+            table = pa.table(bare, names=self.names)
         return self._only_data(table)
 
     def _only_data(self, table: pa.Table) -> pa.Table:
         """Without empty rows, and without the header again where files were joined."""
-        if all(column.null_count for column in table.columns):
-            table = table.filter(reduce(pc.or_, (column.is_valid() for column in table.columns)))
+        blank = pa.scalar(True)
+        for column in table.columns:
+            if not pc.any(blank := pc.and_(blank, pc.utf8_is_space(column).fill_null(True))).as_py():
+                break
+        else:
+            table = table.filter(pc.invert(blank))
         header = self.layout.header
         if len(header) > 1 and pc.any(pc.equal(table[1], header[1])).as_py():
             same = (
@@ -116,9 +123,8 @@ class Delimited:
                     else "Complete the row or, if the table has ended, set 'footer' to the number of lines after it."
                 )
                 line = self._line(offset + sum(map(len, lines[:first])))
-                return TidemillError(
-                    f"Line {line} has {len(cells)} fields, but the header has {len(self.names)}. {fix}"
-                )
+                fields = f"{len(cells)} field{'s' * (len(cells) > 1)}"
+                return TidemillError(f"Line {line} has {fields}, but the header has {len(self.names)}. {fix}")
             first = reader.line_num
         return TidemillError("It cannot be read as delimited text. Check 'delimiter' and 'quote'.")
 

@@ -116,7 +116,8 @@ def _score(rows: list[Row]) -> tuple[int, int]:
     """The right delimiter splits most rows alike."""
     widths = Counter(len(row.cells) for row in rows if len(row.cells) > 1)
     count, width = max(((count, width) for width, count in widths.items()), default=(0, 0))
-    return (count, width) if 4 * count > len(rows) else (0, 0)
+    under_titles = count > 1 and all(len(row.cells) == width for row in rows[-count:])
+    return (count, width) if 4 * count > len(rows) or under_titles else (0, 0)
 
 
 def _kind(cell: str) -> str | None:
@@ -128,8 +129,8 @@ def _kind(cell: str) -> str | None:
 
 def _header_row(rows: list[Row]) -> int:
     """Passes over titles and notes, which fill few of the table's columns."""
-    usual = Counter(len(row.cells) for row in reversed(rows)).most_common(1)[0][0]
-    width = max(len(row.filled) for row in rows if len(row.cells) == usual)
+    usual = _score(rows)[1] or 1
+    width = max((len(row.filled) for row in rows if len(row.cells) == usual), default=1)
 
     def is_names(row: Row) -> bool:
         return len(row.filled) > max(width // 2, 1) and not any(_kind(cell) == "number" for cell in row.filled)
@@ -147,6 +148,9 @@ def _header_row(rows: list[Row]) -> int:
             top = index + 1
         elif len(filled) > max(width // 2, 2) or any(map(_kind, after.filled[2:])):
             break
+    # No title after all, but a header with empty names.
+    if top and len(rows[top - 1].cells) == usual and rows[top - 1].stop == rows[top].first:
+        return top - _is_data(rows[top].cells, rows[top + 1 :])
     return top
 
 

@@ -12,6 +12,8 @@ from tidemill.spec.reading import MAX_DIGITS
 WAYS = (".", ",")
 MONEY = "[ \xa0]?[$€£¥₹][ \xa0]?"
 LOOKS = f"[-+−(]?(?:{MONEY}-?)?[.,]?[0-9][0-9.,'’ \xa0\u202f]*(?:[eE][-+]?[0-9]+)?(?:{MONEY})?[-)]?"
+# IP addresses and phone numbers can pass for numbers in groups of three.
+ADDRESSES = r"(?:(?:25[0-5]|2[0-4][0-9]|1?[0-9]?[0-9])\.){3}[0-9]{3}|[0-9]{3} [0-9]{3} [0-9]{3}"
 # A double tells apart all numbers of this many digits.
 DOUBLE_DIGITS = 15
 
@@ -46,7 +48,7 @@ def read(cells: pa.Array, ways: Sequence[str]) -> Readings:
     for mark in ways:
         if every(_plain(mark)):
             readings[mark] = _measure(cells if mark == "." else pc.replace_substring(cells, ",", "."))
-        elif every(_dressed(mark)):
+        elif every(_dressed(mark)) and not (len(ways) > 1 and every(ADDRESSES)):
             readings[mark] = _undress(cells, mark)
     return readings
 
