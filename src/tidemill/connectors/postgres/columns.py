@@ -7,7 +7,7 @@ not know. So only plain types are read as they are, and the server renders the r
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from datetime import UTC, date, datetime
+from datetime import date
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -24,6 +24,12 @@ KINDS: dict[str, Kind] = {
     "timestamp without time zone": "zoneless",
     "timestamp with time zone": "zoned",
     **dict.fromkeys(TEXT, "text"),
+}
+# For days and for microseconds since 1970: the first of year 1, the last of year 9999, and what infinity wraps
+# round to when the driver moves the epoch.
+LIMITS = {
+    32: (-719_162, 2_932_896, -2_147_472_692),
+    64: (-62_135_596_800_000_000, 253_402_300_799_999_999, -9_222_425_352_054_775_809),
 }
 
 
@@ -44,34 +50,27 @@ def is_list(column: Column) -> bool:
 def reading(column: Column, *, nested: bool = False) -> Reading:
     """`nested` says that an array column holds values of several dimensions."""
     name, kind = quote(column.name), bare(column.type)
-    if kind in PLAIN or kind in TEXT or (is_list(column) and not nested):
+    if kind in {*PLAIN, *TEXT, "uuid"} or (is_list(column) and not nested):
         return Reading(name)
-    if kind == "uuid":
-        return Reading(f"uuid_send({name})", _uuids)
     if kind in ("json", "jsonb") or kind.endswith("[]"):
         return Reading(f"to_json({name})::text", lambda values, notes: as_json(values))
     if kind in ("numeric", "money"):
         return Reading(f"{name}::numeric::text", lambda values, notes: _decimals(values, notes, column.type))
     if kind in KINDS:
-        # Years past 9999 and before 1 stand for themselves and for infinity; Python can hold neither.
-        low, high = f"'0002-01-01 BC'::{kind}", f"'10001-01-01'::{kind}"
-        return Reading(f"case when {name} > {high} then {high} when {name} < {low} then {low} else {name} end", _times)
+        return Reading(name, _times)
     return Reading(f"case when {name} is distinct from null then format('%s', {name}) end")
 
 
-def _uuids(values: pa.Array, notes: Notes) -> pa.Array:
-    return pa.ExtensionArray.from_storage(pa.uuid(), values.cast(pa.binary(16)))
-
-
 def _times(values: pa.Array, notes: Notes) -> pa.Array:
-    zone = UTC if getattr(values.type, "tz", None) else None
-    limits = (date.min, date.max) if pa.types.is_date(values.type) else (datetime.min, datetime.max)  # noqa: DTZ901
-    low, high = (pa.scalar(at.replace(tzinfo=zone) if isinstance(at, datetime) else at, values.type) for at in limits)
-    for limit, beyond, day in ((low, pc.less, date.min), (high, pc.greater, date.max)):
-        if (outside := beyond(values, limit)).true_count:
+    """Keeps them within the years 1 to 9999, which is all that Python and most readers can hold."""
+    low, high, wrapped = LIMITS[values.type.bit_width]
+    ticks = values.view(pa.int32() if values.type.bit_width == 32 else pa.int64())
+    late = pc.or_(pc.greater(ticks, high), pc.less_equal(ticks, wrapped))
+    for outside, limit, day in ((late, high, date.max), (pc.and_not(pc.less(ticks, low), late), low, date.min)):
+        if outside.true_count:
             notes[f"infinite or out of range, and loaded as {day}"] += outside.true_count
-            values = pc.if_else(outside, limit, values)
-    return values
+            ticks = pc.if_else(outside, pa.scalar(limit, ticks.type), ticks)
+    return ticks.view(values.type)
 
 
 def _decimals(text: pa.Array, notes: Notes, type_name: str) -> pa.Array:

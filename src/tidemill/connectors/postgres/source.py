@@ -4,13 +4,13 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from datetime import datetime
-from functools import cached_property
-from typing import Any
+from functools import cached_property, lru_cache
+from typing import Any, cast
 
 import pyarrow as pa
-from adbc_driver_manager import Error
+from adbc_driver_manager import AdbcConnection, AdbcDatabase, Error
 from adbc_driver_manager.dbapi import Connection
-from adbc_driver_postgresql import StatementOptions, dbapi
+from adbc_driver_postgresql import StatementOptions, connect
 
 from tidemill.connectors.database import BATCH_BYTES, Column, Comparison, DatabaseSource, Selection
 from tidemill.connectors.exact import Notes, report_notes
@@ -68,7 +68,9 @@ class PostgresSource(DatabaseSource):
 
     @cached_property
     def _session(self) -> Connection:
-        session: Connection = self._resources.enter_context(dbapi.connect(self._url, autocommit=True))
+        link = AdbcConnection(_database(self._url))
+        # It closes the database that it is given, so it gets a stand-in for the shared one.
+        session = self._resources.enter_context(Connection(cast(AdbcDatabase, ExitStack()), link, autocommit=True))
         with session.cursor() as cursor:
             self._settled = cursor.execute(SETTLED).fetch_arrow_table()[0][0].as_py()
             cursor.executescript("begin isolation level repeatable read, read only")
@@ -148,6 +150,12 @@ class PostgresSource(DatabaseSource):
             yield
         except (Error, OSError, pa.ArrowException) as error:
             raise _explain(self.name, str(error)) from None
+
+
+@lru_cache(maxsize=32)
+def _database(url: str) -> AdbcDatabase:
+    """It holds no connection, only the server's types, which take longer to list than a small sync takes."""
+    return cast(AdbcDatabase, connect(url))
 
 
 def _column(name: str, type_name: str, primary: bool = False) -> Column:

@@ -22,8 +22,8 @@ GONE = "This extract is no longer kept. Refetch the run to get its rows again."
 
 
 def parquet_writer(sink: Path | BinaryIO, schema: pa.Schema) -> pq.ParquetWriter:
-    # The smallest files at about the best speed.
-    options = {"compression": "zstd", "compression_level": 1, "use_dictionary": False, "write_statistics": False}
+    # zstd would make smaller files, but costs more to write and to read.
+    options = {"compression": "snappy", "use_dictionary": False, "write_statistics": False}
     return pq.ParquetWriter(sink, schema, store_decimal_as_integer=True, **options)
 
 
