@@ -1,7 +1,7 @@
 import pytest
 
 from tidemill.core.errors import BadInput
-from tidemill.spec import lineage
+from tidemill.spec import lineage, syntax
 
 PROJECT = """
 models:
@@ -86,3 +86,10 @@ def test_a_mistake_in_a_file_has_its_line(mill):
     (folder / "daily.sql").write_text("-- é\nselect 1\nfrom t t t\nwhere true\n")
     with pytest.raises(BadInput, match=r"models/sales/daily.sql:3: "):
         mill.define("")
+
+
+def test_a_script_that_cannot_be_read_still_shows_its_plain_writes():
+    found = syntax.effects(
+        'DROP TABLE "a".b;\n-- new\ncreate table a.c as select ((; insert into t values (1)', "duckdb"
+    )
+    assert (found.writes, found.replaced, found.complete) == ({"a.b", "a.c", "main.t"}, {"a.b", "a.c"}, False)

@@ -40,6 +40,7 @@ STATEMENTS = [
     "attach '{state}' (type sqlite)",
     "set enable_external_access = true",
     "set global TimeZone = 'Asia/Tokyo'",
+    "set memory_limit = '100GB'",
     "pragma enable_profiling",
     "load json",
     "create secret s (type http)",

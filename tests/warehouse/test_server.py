@@ -113,6 +113,17 @@ def test_a_runaway_query_meets_the_memory_limit_and_the_server_lives_on(home, mo
         assert warehouse.read("select 1").read_all().num_rows == 1
 
 
+def test_a_large_load_is_held_to_little_memory_and_other_work_is_not(home, tmp_path):
+    pq.write_table(pa.table({"blob": [os.urandom(1000) for _ in range(1000)]}), part := tmp_path / "part.parquet")
+    limit = "current_setting('memory_limit')"
+    with session(home) as warehouse:
+        whole = warehouse.query(f"select {limit}")[0][0].as_py()
+        warehouse.execute(f"create table t as select blob, {limit} as held from given", data={"given": [part] * 40})
+        [found] = warehouse.query(f"select count(*) as n, min(held) as held, {limit} as now from t").to_pylist()
+        assert (found["n"], found["now"]) == (40_000, whole)
+        assert found["held"] != whole
+
+
 def test_a_write_that_the_disk_refuses_gives_the_systems_reason(home):
     with session(home) as warehouse:
         warehouse.script("create table t as select 1 as n")

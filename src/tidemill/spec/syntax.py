@@ -16,6 +16,11 @@ DEFAULT_SCHEMAS = {"duckdb": "main", "postgres": "public", "sqlite": "main"}
 # Kept the same length, so that positions hold. sqlglot takes them for PostgreSQL's dollar quotes.
 PARAMETER = re.compile(r"\$(?=(slot|interval_start|interval_end)\b)", re.IGNORECASE)
 MAINTENANCE = re.compile(r"(vacuum|analy[sz]e|(force )?checkpoint)\b", re.IGNORECASE)
+PLAIN_WRITE = re.compile(
+    r"""(?:^|;)\s*(?:(?P<replaced>(?:create(?:\s+or\s+replace)?|drop)\s+(?:table|view)(?:\s+if\s+exists)?)
+    |insert\s+into|delete\s+from|merge\s+into)\s+(?!if\s)(?P<name>\w+(?:\.\w+)*)""",
+    re.VERBOSE | re.MULTILINE,
+)
 
 
 class Mention(NamedTuple):
@@ -180,7 +185,7 @@ def effects(sql: str, dialect: str) -> Effects:
     try:
         statements = parse(sql, dialect)
     except Mistake:
-        return Effects(complete=False)
+        return _guess(sql, dialect)
     found, temporary = Effects(), set()
     harmless = (exp.Transaction, exp.Commit, exp.Set, exp.Comment)
     for statement in statements:
@@ -203,7 +208,22 @@ def effects(sql: str, dialect: str) -> Effects:
         makes_room = isinstance(statement, exp.Create) and statement.kind in ("SCHEMA", "INDEX")
         known = targets or makes_room or is_query(statement) or isinstance(statement, harmless)
         found.complete &= bool(known or MAINTENANCE.match(statement.sql(comments=False)))
+    if not found.complete:
+        guessed = _guess(sql, dialect)
+        found.writes |= guessed.writes
+        found.replaced |= guessed.replaced
     return Effects(found.reads - temporary, found.writes - temporary, found.replaced - temporary, found.complete)
+
+
+def _guess(sql: str, dialect: str) -> Effects:
+    """For SQL that sqlglot cannot read: the tables that it plainly writes."""
+    found = Effects(complete=False)
+    for statement in PLAIN_WRITE.finditer(sql.lower().replace('"', "")):
+        name = ".".join([DEFAULT_SCHEMAS.get(dialect, "default"), *statement["name"].split(".")][-2:])
+        found.writes.add(name)
+        if statement["replaced"]:
+            found.replaced.add(name)
+    return found
 
 
 def _targets(statement: "exp.Expr") -> "list[exp.Table]":

@@ -1,6 +1,5 @@
 """The open DuckDB file, locked down, and what its sessions share."""
 
-import os
 import shutil
 import threading
 import warnings
@@ -11,10 +10,10 @@ import duckdb
 from tidemill.warehouse import records
 from tidemill.warehouse.guard import Cursor, Guard
 from tidemill.warehouse.launch import Address
+from tidemill.warehouse.memory import Memory
 from tidemill.warehouse.protocol import literal, quote
 from tidemill.warehouse.steady import Steadiness
 
-MEMORY = "TIDEMILL_WAREHOUSE_MEMORY"
 SETTINGS: dict[str, str | bool | int | float | list[str]] = {
     # A newer DuckDB must not write a file that the release before it cannot open.
     "storage_compatibility_version": "v2.0.0",
@@ -34,9 +33,9 @@ class Database:
         shutil.rmtree(self.scratch, ignore_errors=True)
         self.scratch.mkdir()
         self.connection = duckdb.connect(address.database, config=SETTINGS | {"temp_directory": str(self.scratch)})
+        self.memory = Memory(self.connection.cursor())
         self.connection.execute(
-            f"""set memory_limit = {literal(os.environ.get(MEMORY) or self._half_of_memory())};
-            set allowed_configs = ['TimeZone'];
+            """set allowed_configs = ['TimeZone', 'memory_limit', 'max_memory'];
             set enable_external_access = false;
             set lock_configuration = true"""
         )
@@ -76,11 +75,6 @@ class Database:
 
     def close(self) -> None:
         self.connection.close()
-
-    def _half_of_memory(self) -> str:
-        # DuckDB's own default is 80%, and it knows a container's limit.
-        amount, unit = self.connection.execute("select current_setting('memory_limit')").fetchall()[0][0].split()
-        return f"{float(amount) * 50 / 80:.2f} {unit}"
 
 
 def overlaid(rows: dict[str, str], changes: dict[str, str | None]) -> dict[str, str]:

@@ -96,11 +96,11 @@ class Guard:
         # Whatever a later DuckDB adds is refused until it is listed above.
         tabular = {function.name for function in self.functions if function.kind in ("table", "table_macro")}
         self._refused = tabular - TABLE_FUNCTIONS | REFUSED_SCALARS
-        self._suspect = re.compile("|".join([*self._refused, "copy", "query", "&"]))
+        self._suspect = {*self._refused, "copy", "query", "&"}
 
     def any_statement(self, cursor: Cursor, sql: str) -> None:
         """Also for Tidemill's own statements, which hold users' SQL."""
-        if not self._suspect.search(sql.lower()):
+        if self._suspect.isdisjoint(re.findall(r"[a-z0-9_]+|&", sql.lower())):
             return
         found = ["", *words(sql), "", "", ""]
         for at, word in enumerate(found[:-3]):

@@ -13,8 +13,9 @@ import pyarrow as pa
 from tidemill.core.errors import BadInput, Forbidden, TidemillError
 from tidemill.warehouse import records
 from tidemill.warehouse.arrow import pack, unpack
-from tidemill.warehouse.database import MEMORY, Database, overlaid
+from tidemill.warehouse.database import Database, overlaid
 from tidemill.warehouse.guard import Cursor, without_semicolon, words
+from tidemill.warehouse.memory import MEMORY
 from tidemill.warehouse.protocol import CANCELLED, TOO_SLOW, TYPE, Parameters, SqlError, quote
 from tidemill.warehouse.staging import staged
 from tidemill.warehouse.wire import Message, Wire
@@ -70,7 +71,7 @@ class Session:
             if body:
                 request["parameters"] = unpack(body).to_pylist()[0]
             try:
-                reply, data = getattr(self, f"do_{request.pop('op')}")(**request)
+                reply, data = self._answer(request.pop("op"), request)
             except Exception as error:
                 reply, data = self._explain(error, request.get("sql", "")), None
                 self._failed |= "stream" not in request
@@ -203,6 +204,12 @@ class Session:
             opened.seconds_left = self._deadline - time.monotonic()
         return {"more": stream in self._streams}, pa.Table.from_batches(batches, opened.schema)
 
+    def _answer(self, op: str, request: Message) -> Reply:
+        files = [file for source in request.get("data", {}).values() if isinstance(source, list) for file in source]
+        with self._database.memory.working(request.get("sql", ""), files if op == "execute" else None):
+            reply: Reply = getattr(self, f"do_{op}")(**request)
+        return reply
+
     def _must_stop(self) -> bool:
         return self.gone or self._interrupted or time.monotonic() > (self._deadline or float("inf"))
 
@@ -218,12 +225,12 @@ class Session:
     def _change(self, statement: duckdb.Statement, parameters: Parameters | None) -> int | None:
         if self._must_stop():
             raise duckdb.InterruptException
-        self._cursor.execute(statement, _named(statement, parameters))
-        if statement.type == duckdb.StatementType.SELECT or [c[0] for c in self._cursor.description or ()] != ["Count"]:
-            for _ in self._cursor.to_arrow_reader(BATCH_ROWS):  # rows are computed only as they are fetched
+        columns = self._cursor.execute(statement, _named(statement, parameters)).description or []
+        if statement.type == duckdb.StatementType.SELECT or [column[0] for column in columns] != ["Count"]:
+            for _ in self._cursor.to_arrow_reader(BATCH_ROWS) or ():  # rows are computed only as they are fetched
                 pass
             return None
-        return next((int(count) for (count,) in self._cursor.fetchall()), None)
+        return int(row[0]) if (row := self._cursor.fetchone()) else None
 
     def _select(self, cursor: Cursor, sql: str, parameters: Parameters | None) -> list[str]:
         """Starts the query, and returns its columns' types."""

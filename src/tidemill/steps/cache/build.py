@@ -16,7 +16,7 @@ from tidemill.steps.cache.query import Query
 from tidemill.steps.context import Context
 from tidemill.steps.order import Result
 from tidemill.warehouse.base import SqlWarehouse
-from tidemill.warehouse.protocol import Data, Table, quote
+from tidemill.warehouse.protocol import Data, SqlError, Table, quote
 from tidemill.warehouse.records import ANY_TABLE, Build, Record
 
 REFRESH_KEYS = ("full", "values", "from", "to", "where")
@@ -81,15 +81,21 @@ class Builder:
             self._refresh.check(step.model, cache)
 
     def run(self) -> Result:
+        try:
+            return self._build()
+        except SqlError as error:
+            if not re.search(rf'"{re.escape(self._table.name)}" already exists', error.problem, re.IGNORECASE):
+                raise
+            raise Conflict(
+                f"{self._table} exists, and Tidemill did not make it as a cache. Rename the table or the model."
+            ) from None
+
+    def _build(self) -> Result:
         name, now = str(self._table), datetime.now(UTC)
         with self._target.transaction(self._table):
             known = self._target.records([name, ANY_TABLE, *self._step.reads])
             record = known.get(name, Record())
             present = ("view" if record.view else "table") if record.owner else None
-            if not present and self._target.columns(self._table):
-                raise Conflict(
-                    f"{name} exists, and Tidemill did not make it as a cache. Drop or rename it, or rename the model."
-                )
             versions = {table: known.get(table, Record()).version for table in (*self._step.reads, ANY_TABLE)}
             last = record.build
             why = self._why_in_full(last, now)
