@@ -28,6 +28,9 @@ migration: .venv/.dev
 	$(BIN)/django-admin makemigrations store --no-header --settings tidemill.store.settings
 	$(BIN)/ruff format src/tidemill/store/migrations
 
+chaos: .venv/.dev
+	TIDEMILL_CHAOS_ROUNDS=200 $(BIN)/pytest -s --timeout 0 tests/engine/test_restarts.py -k random_kills
+
 constraints:
 	$(BIN)/python -m pip list --format freeze --exclude tidemill --exclude pip --exclude setuptools > constraints.txt
 

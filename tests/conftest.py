@@ -1,10 +1,12 @@
 import uuid
+from contextlib import closing
 
 import psycopg
 import pytest
 from hypothesis import HealthCheck, settings
 
 from tests.support.programs import postgres_server
+from tests.support.project import Project
 from tests.support.steps import Mill
 from tests.support.warehouses import Shop
 from tidemill.home import Home
@@ -20,6 +22,13 @@ settings.load_profile("seeded")
 def mill(tmp_path):
     yield Mill(tmp_path)
     launch.stop(Home(tmp_path), 1)
+
+
+@pytest.fixture
+def project(tmp_path):
+    (tmp_path / "project").mkdir()
+    with closing(Project(tmp_path / "project")) as project:
+        yield project
 
 
 @pytest.fixture(scope="session")

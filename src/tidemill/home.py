@@ -55,3 +55,12 @@ class Home:
         if found.st_uid != os.getuid() or found.st_mode & 0o077:
             raise TidemillError(f"{folder} is not private to this user. Remove it and try again.")
         return str(folder / f"{hashlib.sha256(os.fsencode(path)).hexdigest()[:24]}.sock")
+
+
+def flush(path: Path) -> None:
+    """Makes a file's content, or a folder's list of names, outlast a power cut."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

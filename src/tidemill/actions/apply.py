@@ -2,11 +2,13 @@
 
 import difflib
 import json
+import time
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
 import msgspec
 from django.db import transaction
+from django.utils import timezone
 
 from tidemill.actions.actor import Actor
 from tidemill.core.errors import Conflict
@@ -71,7 +73,8 @@ class _Saver:
         self._models()
         self._jobs()
         if self._changes:
-            self._workspace.revision += 1
+            # By the clock, so that it still grows in a warehouse that has outlived the state.
+            self._workspace.revision = max(self._workspace.revision + 1, time.time_ns() // 1000)
             ask(Request.Kind.DEFINE)
         self._workspace.save()
         for change in self._changes:
@@ -171,10 +174,17 @@ class _Saver:
                 )
                 number = row.version.number + 1 if row.version else 1
                 row.version = JobVersion.objects.create(
-                    job=row, number=number, saved_by=self._actor.user, definition=definition, plan_data=plan_data
+                    job=row,
+                    number=number,
+                    saved_by=self._actor.user,
+                    rescheduled=old.rescheduled if old and old.plan.schedule == plan.schedule else timezone.now(),
+                    definition=definition,
+                    plan_data=plan_data,
                 )
             elif row.position == position:
                 continue
+            if row.removed:  # it is back, and owes nothing for the time that it was away
+                Job.objects.filter(id=row.id).update(schedule=None, owed_to="")
             row.title, row.stage = job.title or name, job.stage or STAGES[job.work]
             row.position, row.removed = position, False
             row.save(update_fields=["version", "title", "stage", "position", "removed"])

@@ -71,7 +71,7 @@ def enter(*, apply: bool = False) -> tuple["Actor", "Workspace"]:
 
     from tidemill.actions.actor import COMMAND_LINE
     from tidemill.actions.apply import apply_files, project_workspace
-    from tidemill.server.presence import find_server
+    from tidemill.presence import find_server
 
     if project_workspace() is None or (apply and (not (server := find_server(home)) or server.watching)):
         apply_files(COMMAND_LINE, if_changed=True)

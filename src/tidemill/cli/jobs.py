@@ -84,7 +84,7 @@ def webhook(job: JobName) -> None:
     """Make a new secret for a job's webhook, and print it."""
     actor, workspace = enter(apply=True)
     from tidemill.actions.jobs import new_webhook_secret
-    from tidemill.server.presence import public_url
+    from tidemill.presence import public_url
     from tidemill.store.database import current_home
 
     say(new_webhook_secret(actor, workspace, job))

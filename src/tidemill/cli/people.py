@@ -45,7 +45,7 @@ def sign_in_link(email: Email) -> None:
     """Print a link that signs a user in, once."""
     actor, _ = enter()
     from tidemill.actions import people
-    from tidemill.server.presence import public_url
+    from tidemill.presence import public_url
     from tidemill.store.database import current_home
 
     say(f"{public_url(current_home())}/link/{people.create_link(actor, people.find_user(email))}")

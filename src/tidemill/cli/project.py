@@ -31,10 +31,10 @@ def init() -> None:
 
     tables = write_starter((Options.folder or Path()).resolve())
     if tables:
-        say(f"Wrote tidemill.yaml, with a sync of {len(tables)} {'tables' if tables[1:] else 'table'}.")
+        say(f"Wrote tidemill.yaml, with a sync of {len(tables)} {'tables' if len(tables) > 1 else 'table'}.")
     else:
         say("Found no data files here, so wrote data/example.csv, and tidemill.yaml around it.")
-    say("Next: `tidemill run load` runs it all once, and `tidemill up` keeps it running and opens the web app.")
+    say("Next: `tidemill run load` loads the files once, and `tidemill up` keeps it running and opens the web app.")
 
 
 @app.command()

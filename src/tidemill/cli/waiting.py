@@ -12,7 +12,8 @@ from tidemill.cli.output import say
 from tidemill.cli.progress import Progress
 from tidemill.core.states import GOOD
 from tidemill.engine.attend import Attendant
-from tidemill.server.presence import find_server
+from tidemill.engine.outbox import send_alerts
+from tidemill.presence import find_server
 from tidemill.store.database import current_home
 from tidemill.store.models import Run, Workspace
 from tidemill.store.queries.followers import Wave
@@ -51,6 +52,8 @@ def wait_for(actor: Actor, workspace: Workspace, runs: list[Run], *, quiet: bool
             with suppress(OSError):
                 launch.stop(home, workspace.id)
         raise typer.Exit(INTERRUPTED)
+    if not find_server(home):
+        send_alerts()
     for job, reason in wave.held_back.items():
         say(f"{job} has not started. {reason}.", aside=True, colour="yellow")
     return all(run.status in GOOD for run in wave.runs.values() if run.ended)

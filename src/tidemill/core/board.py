@@ -228,6 +228,8 @@ class Board:
 
     def _others_allow(self, run: Run, now: datetime) -> bool:
         job = run.job
+        if run.started and not run.retried:  # it had passed these gates before a restart
+            return True
         if run.trigger is Trigger.CATCH_UP and (obstacle := gates.before_catching_up(job, self.family)):
             return self._wait_for(run, [obstacle])
         # Once its report is made, a delivery only has to send it.
@@ -240,6 +242,7 @@ class Board:
             self.agenda.wake(job, deadline)
             return self._wait_for(run, awaited)
         run.arguments = run.arguments | {"stale": [obstacle.fact for obstacle in obstacles]}
+        run.as_of = gates.sources_of(job, self.family, now)
         if not obstacles or policy == "send":
             return True
         why = f"The data is stale: {'; '.join(run.arguments['stale'][:5])}."

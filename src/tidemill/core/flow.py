@@ -136,6 +136,7 @@ class Flow:
             step.ended = step.error = step.cause = step.stopping = None
             self._agenda.changes.steps[step] = None
         run.status, run.retried, run.open, run.reason = Status.PENDING, now, False, ""
+        run.admitted, run.deadline, run.tick = False, None, None
         run.ended = run.error = run.cause = run.stopping = None
 
     def _consider(self, step: Step, now: datetime) -> bool:

@@ -29,7 +29,7 @@ class Obstacle(NamedTuple):
 
 
 def _busy(job: Job) -> Obstacle | None:
-    return Obstacle(job, f"is {job.runs[0].status}", job.runs[0].stalled) if job.runs else None
+    return Obstacle(job, "has yet to finish", job.runs[0].stalled) if job.runs else None
 
 
 def _broken(job: Job) -> Obstacle | None:

@@ -16,9 +16,9 @@ def record_health(run: Run, now: datetime, changes: Changes) -> None:
     if run.status in GOOD:
         job.succeeded, job.as_of, job.behind = run.started, run.as_of or job.as_of, False
         if failed_before:
-            changes.notices.append(Notice("recovered", run, f"{job.name} has recovered."))
+            changes.notices.append(Notice("recovered", run, f"{job.name} has recovered: run {run.id} went well."))
     elif run.status is Status.FAILED and run.cause is not Cause.STALE:
-        changes.notices.append(Notice("failed", run, f"{job.name} failed: {run.error}"))
+        changes.notices.append(Notice("failed", run, f"{job.name} failed in run {run.id}.\n\n{run.error}"))
 
     # A sync that still loads some of its tables has a source that answers, and work worth doing.
     partly = run.version.plan.is_source and any(not step.dependants and step.status in GOOD for step in run.steps)

@@ -53,7 +53,8 @@ class Plan:
 @dataclass(frozen=True, slots=True)
 class Version:
     id: int
-    saved: datetime
+    # When the schedule that it has was saved.
+    rescheduled: datetime
     plan: Plan
 
 

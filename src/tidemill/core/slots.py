@@ -52,11 +52,12 @@ class SlotKeeper:
                 job.idle_until = end_of_month(job.workspace.month, job.workspace.limits.timezone)
             self._agenda.changes.jobs[job] = None
         if job.idle:
+            self._keep_up(job, job.idle, now, now)
             if job.idle_until and job.idle_until > now:
                 self._agenda.wake(job, job.idle_until)
         elif self._fires:
             if job.schedule != job.plan.schedule:
-                self._fire(job, min(now, job.version.saved), now)
+                self._fire(job, min(now, job.version.rescheduled), now)
                 self._adopt(job, now)
             self._fire(job, now, now)
             self._agenda.wake(job, job.next_slot)
@@ -64,18 +65,22 @@ class SlotKeeper:
     def _end_idle(self, job: Job, idle: JobState, now: datetime) -> None:
         # The slot at the very turn of the month belongs to the new month.
         until = min(now, job.idle_until - timedelta(microseconds=1)) if job.idle_until else now
-        if job.schedule != job.plan.schedule:
-            self._pass_over_until(job, min(until, job.version.saved), WHY_IDLE[idle], now)
-            self._adopt(job, until)
+        self._keep_up(job, idle, until, now)
         self._pass_over_until(job, until, WHY_IDLE[idle], now)
         job.behind |= bool(job.owed_to)
         job.idle, job.idle_until, job.owed_to = None, None, ""
         self._agenda.changes.jobs[job] = None
 
+    def _keep_up(self, job: Job, idle: JobState, until: datetime, now: datetime) -> None:
+        """With edits to the schedule of a job that is not firing."""
+        if job.schedule != job.plan.schedule:
+            self._pass_over_until(job, min(until, job.version.rescheduled), WHY_IDLE[idle], now)
+            self._adopt(job, until)
+
     def _adopt(self, job: Job, latest: datetime) -> None:
         """A new schedule counts from when it was saved."""
         job.schedule = job.plan.schedule
-        self._move(job, min(job.version.saved, latest))
+        self._move(job, min(job.version.rescheduled, latest))
 
     def _move(self, job: Job, until: datetime) -> None:
         job.slots_after = max(job.slots_after, until)

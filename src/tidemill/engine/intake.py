@@ -17,6 +17,9 @@ class Intake:
         self._board = board
         self._workspaces: dict[int, Workspace] = {}
 
+    def workspace(self, workspace: int) -> Workspace:
+        return self._workspaces[workspace]
+
     def runtime(self, workspace: int) -> Runtime:
         return runtime_of(self._workspaces[workspace])
 

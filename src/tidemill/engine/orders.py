@@ -2,10 +2,12 @@
 
 from tidemill.core.records import Step
 from tidemill.steps.order import WorkOrder
+from tidemill.store.reports import report_link
 
 
 def order_for(step: Step, *, abandon: bool = False) -> WorkOrder:
     run = step.run
+    delivery = {"as_of": run.as_of, "link": report_link(run.id)} if run.version.plan.stale else {}
     return WorkOrder(
         job_id=run.job.id,
         job=run.job.name,
@@ -21,7 +23,7 @@ def order_for(step: Step, *, abandon: bool = False) -> WorkOrder:
         interval_start=run.interval_start,
         interval_end=run.interval_end,
         inputs={need.name: need.output for need in step.needs},
-        arguments=run.arguments | {"as_of": run.as_of} if run.version.plan.stale else run.arguments,
+        arguments=run.arguments | delivery,
         resume=step.output if step.polling or abandon else None,
         abandon=abandon,
     )

@@ -21,6 +21,7 @@ from tidemill.engine.warming import warm_up
 from tidemill.home import Home
 from tidemill.steps.attempt import DISK_FULL
 from tidemill.store import wakeup
+from tidemill.store.alerts import alert_on
 from tidemill.store.extracts import record_extracts
 from tidemill.store.ledger import Ledger
 from tidemill.store.models import Counter
@@ -101,7 +102,7 @@ class Term(ExitStack):
             now = datetime.now(UTC)
             self._listen(now)
             self.board.interrupt(Cause.INTERRUPTED, STOPPED, now)
-            self._ledger.save(self.board.agenda.take_changes())
+            self._store(now)
 
     def _answer(self) -> None:
         self._rung = True
@@ -128,8 +129,14 @@ class Term(ExitStack):
     def _decide(self, now: datetime) -> Changes:
         self._listen(now)
         self.board.advance(now)
+        return self._store(now)
+
+    def _store(self, now: datetime) -> Changes:
         changes = self.board.agenda.take_changes()
         self._ledger.save(changes)
+        for notice in changes.notices:
+            held_up = [job.name for job in self.board.family.all_downstream(notice.run.job)]
+            alert_on(notice, self._intake.workspace(notice.run.job.workspace.id), held_up, now)
         return changes
 
     def _listen(self, now: datetime) -> None:

@@ -11,7 +11,7 @@ from typing import Self
 
 from tidemill.core.errors import BadInput, TidemillError
 from tidemill.home import Home
-from tidemill.server.presence import announce, claim
+from tidemill.presence import announce, claim
 from tidemill.server.settings import web_settings
 from tidemill.store.database import open_state
 from tidemill.warehouse import launch
@@ -58,7 +58,10 @@ class Server(ExitStack):
     def serve(self, welcome: str | None = None) -> None:
         """Until Ctrl-C or SIGTERM."""
         from tidemill.engine.file_triggers import FileTriggers
+        from tidemill.engine.heartbeat import Heartbeat
         from tidemill.engine.housekeeping import Housekeeping
+        from tidemill.engine.lookout import Lookout
+        from tidemill.engine.outbox import Outbox
         from tidemill.engine.scheduler import Scheduler
 
         scheduler = Scheduler(self._home)
@@ -71,7 +74,8 @@ class Server(ExitStack):
         if not scheduler.lead_if_free():
             log.info("A command is running jobs of this project. The scheduler takes over when it ends.")
             scheduler.start()
-        for duty in (Housekeeping(self._home), FileTriggers(), *([self._watcher] if self._watch else [])):
+        duties = [Housekeeping(self._home), FileTriggers(), Outbox(), Lookout(), Heartbeat(scheduler)]
+        for duty in (*duties, *([self._watcher] if self._watch else [])):
             self.callback(duty.stopping.set)
             duty.start()
         self._serve_pages()

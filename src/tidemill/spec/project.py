@@ -37,6 +37,9 @@ class ProjectFile(Definition):
             )
         with within("models"):
             models = resolve_models(self.models, connections)
+        for index, recipient in enumerate(self.workspace.alerts):
+            with within("workspace", "alerts", index):
+                recipient.each(Scope("", "", connections, models), folders=False)
         steps = {}
         for name, job in self.jobs.items():
             with within("jobs", name):

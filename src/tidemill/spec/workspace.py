@@ -5,7 +5,9 @@ from datetime import timedelta
 from pydantic import Field, field_validator
 
 from tidemill.core.errors import BadInput
-from tidemill.spec.base import Definition, Duration, Name, Timezone
+from tidemill.spec.base import Definition, Duration, Name, Several, Timezone
+from tidemill.spec.connections.apis import WebAddress
+from tidemill.spec.recipients import Recipient
 
 GRIDS = (2, 3, 4, 5, 6, 10, 12, 15, 20, 30, 60)
 
@@ -19,6 +21,9 @@ class Settings(Definition):
     timezone: Timezone = "UTC"
     grid: Duration | None = Field(None, description="Every start falls on a multiple of this")
     budget: Budget | None = None
+    alerts: Several[Recipient] = Field(default_factory=list, description="Who hears when something is wrong")
+    failure_alerts: bool = Field(True, description="Whether they hear of each failing job, and of its recovery")
+    heartbeat: WebAddress | None = Field(None, description="Asked for every minute while the scheduler is healthy")
 
     @field_validator("grid")
     @classmethod

@@ -50,6 +50,8 @@ def load_jobs(known: dict[int, records.Job], now: datetime) -> list[records.Job]
     jobs = []
     for row in rows:
         if job := known.get(row.id):
+            if job.removed:
+                job.schedule, job.next_slot, job.owed_to = None, None, ""
             job.version = versions.get(row.version_id, job.version)
         else:
             workspace, version = workspaces[row.workspace_id], versions[row.version_id]

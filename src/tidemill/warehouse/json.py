@@ -41,6 +41,15 @@ def json_array(batches: Iterable[pa.RecordBatch]) -> Iterator[bytes]:
     yield b"[]\n" if opening == b"[" else b"]\n"
 
 
+def json_rows(batch: pa.RecordBatch | pa.Table) -> list[bytes]:
+    return list(map(_encode, records(batch)))
+
+
+def as_texts(column: pa.Array | pa.ChunkedArray) -> list[str | None]:
+    plain = pa.types.is_string(column.type) or pa.types.is_large_string(column.type)
+    return values(column) if plain else list(map(as_text, values(column)))
+
+
 def as_text(value: object) -> str | None:
     if value is None or isinstance(value, str):
         return value

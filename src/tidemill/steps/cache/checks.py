@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from tidemill.core.durations import format_duration, format_elapsed
 from tidemill.core.errors import TidemillError
 from tidemill.spec.checks import Checks, Freshness, RowCount, Rules
+from tidemill.steps.cache.freshness import latest
 from tidemill.steps.context import Context
 from tidemill.warehouse.arrow import rows
 from tidemill.warehouse.base import SqlWarehouse
@@ -20,7 +21,7 @@ class CheckFailed(TidemillError):
 
 class Checker:
     def __init__(self, model: str, select: str, warehouse: SqlWarehouse, context: Context) -> None:
-        self._model, self._warehouse, self._context = model, warehouse, context
+        self._model, self._select, self._warehouse, self._context = model, select, warehouse, context
         # On one line if it can be, so that the lines of a user's check keep their numbers.
         self._this = f"with this as not materialized ({select})"
 
@@ -100,21 +101,10 @@ class Checker:
             yield f"row_count: {count:,}, and it should be at most {wanted.max:,}."
 
     def _freshness(self, wanted: Freshness) -> Iterator[str]:
-        now, limit = datetime.now(UTC), format_duration(wanted.within)
-        if wanted.table:
-            written = self._warehouse.last_written(Table.named(wanted.table))
-            if written is None or now - written > wanted.within:
-                age = f"was last written {format_elapsed(now - written)} ago" if written else "has not been written"
-                yield f"freshness({wanted.table}): it {age}, and the limit is {limit}."
-            return
-        latest = f"max({quote(wanted.column or '')})"
-        # A bare date stands for the whole of its day.
-        day = f"case length(cast({latest} as text)) when 10 then interval '1 day' else interval '0 days' end"
-        end = f"cast({latest} as timestamptz) + {day}"
-        [(text, fresh)] = rows(
-            self._warehouse.query(
-                f"{self._this} select cast({latest} as text), {end} >= $since from this", {"since": now - wanted.within}
-            )
-        )
-        if not fresh:
-            yield f"freshness({wanted.column}): the latest is {text or 'missing'}, and the limit is {limit}."
+        now, newest = datetime.now(UTC), latest(wanted, self._warehouse, self._select)
+        if newest is None or now - newest > wanted.within:
+            if wanted.table:
+                age = f"it was last written {format_elapsed(now - newest)} ago" if newest else "it has not been written"
+            else:
+                age = f"the latest is {format_elapsed(now - newest)} old" if newest else "the latest is missing"
+            yield f"freshness({wanted.table or wanted.column}): {age}, and the limit is {format_duration(wanted.within)}."

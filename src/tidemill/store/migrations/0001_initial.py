@@ -113,6 +113,7 @@ class Migration(migrations.Migration):
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
                 ("number", models.IntegerField()),
                 ("saved", models.DateTimeField(default=django.utils.timezone.now)),
+                ("rescheduled", models.DateTimeField()),
                 ("definition", models.JSONField()),
                 ("plan_data", models.TextField()),
                 (
@@ -435,6 +436,31 @@ class Migration(migrations.Migration):
                 ),
             ],
         ),
+        migrations.CreateModel(
+            name="Alert",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("kind", models.TextField()),
+                ("about", models.TextField()),
+                ("day", models.DateField()),
+                ("via", models.TextField()),
+                ("address", models.TextField()),
+                ("raised", models.DateTimeField()),
+                ("run", models.BigIntegerField(null=True)),
+                ("subject", models.TextField()),
+                ("text", models.TextField()),
+                ("next_try", models.DateTimeField(null=True)),
+                ("tries", models.IntegerField(default=0)),
+                ("sent", models.DateTimeField(null=True)),
+                ("error", models.TextField(null=True)),
+                (
+                    "workspace",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE, related_name="alerts", to="store.workspace"
+                    ),
+                ),
+            ],
+        ),
         migrations.AddConstraint(
             model_name="jobversion",
             constraint=models.UniqueConstraint(fields=("job", "number"), name="version_number"),
@@ -472,5 +498,17 @@ class Migration(migrations.Migration):
         migrations.AddConstraint(
             model_name="connection",
             constraint=models.UniqueConstraint(fields=("workspace", "name"), name="connection_name"),
+        ),
+        migrations.AddIndex(
+            model_name="alert",
+            index=models.Index(
+                condition=models.Q(("next_try__isnull", False)), fields=["next_try"], name="alerts_to_send"
+            ),
+        ),
+        migrations.AddConstraint(
+            model_name="alert",
+            constraint=models.UniqueConstraint(
+                fields=("workspace", "kind", "about", "day", "via", "address"), name="once_a_day"
+            ),
         ),
     ]

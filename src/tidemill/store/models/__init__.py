@@ -1,11 +1,13 @@
 """The tables of the state database."""
 
+from tidemill.store.models.alerts import Alert
 from tidemill.store.models.definitions import Connection, Job, JobVersion, Model, Workspace
 from tidemill.store.models.history import Extract, Run, Slot, Step, Usage
 from tidemill.store.models.people import ApiToken, AuditEntry, Membership, Role, SignInLink, User
 from tidemill.store.models.scheduler import Counter, Request, SeenFiles
 
 __all__ = [
+    "Alert",
     "ApiToken",
     "AuditEntry",
     "Connection",

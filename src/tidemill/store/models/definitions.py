@@ -101,6 +101,7 @@ class JobVersion(models.Model):
     job = models.ForeignKey(Job, models.CASCADE, related_name="versions")
     number = models.IntegerField()
     saved = models.DateTimeField(default=timezone.now)
+    rescheduled = models.DateTimeField()
     saved_by = models.ForeignKey("User", models.SET_NULL, null=True, related_name="+")
     definition = models.JSONField()
     # JSON, kept as text because msgspec reads it straight into a plan.
@@ -114,4 +115,4 @@ class JobVersion(models.Model):
         return msgspec.json.decode(self.plan_data, type=Plan)
 
     def for_scheduler(self) -> Version:
-        return Version(self.id, self.saved, self.plan)
+        return Version(self.id, self.rescheduled, self.plan)

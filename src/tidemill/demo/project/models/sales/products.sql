@@ -1,0 +1,3 @@
+select product, category, sum(quantity) as sold, sum(amount) as revenue
+from sales.orders
+group by product, category

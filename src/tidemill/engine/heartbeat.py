@@ -1,0 +1,42 @@
+"""Pings an outside monitor while the scheduler is healthy, so that someone notices when it is not."""
+
+import logging
+import time
+
+from tidemill.engine.duty import Duty
+from tidemill.engine.scheduler import Scheduler
+from tidemill.store.models import Workspace
+
+log = logging.getLogger(__name__)
+PING_EVERY = 60
+
+
+class Heartbeat(Duty):
+    every = 5.0
+
+    def __init__(self, scheduler: Scheduler) -> None:
+        super().__init__()
+        self._scheduler = scheduler
+        self._pinged: dict[str, float] = {}
+
+    def perform(self) -> None:
+        for workspace in Workspace.objects.filter(definition__has_key="heartbeat"):
+            url = workspace.definition["heartbeat"]
+            due = url and time.monotonic() >= self._pinged.get(url, -PING_EVERY) + PING_EVERY
+            if due and self._scheduler.leading and Scheduler.is_healthy():
+                self._pinged[url] = time.monotonic()
+                _ping(url)
+
+
+def _ping(url: str) -> None:
+    import httpx
+
+    from tidemill.connectors import http
+
+    try:
+        with http.client(10) as client, client.stream("GET", url) as answer:
+            problem = None if answer.is_success else f"it answered {answer.status_code}"
+    except httpx.HTTPError as error:
+        problem = type(error).__name__
+    if problem:
+        log.warning("The heartbeat was not received: %s.", problem)

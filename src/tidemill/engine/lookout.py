@@ -1,0 +1,87 @@
+"""Notices what is wrong without anything having failed: a delivery past due, or data that has grown old."""
+
+from contextlib import closing, suppress
+from datetime import datetime, timedelta
+
+from django.utils import timezone
+
+from tidemill.core.clock import wall_time
+from tidemill.core.durations import format_duration
+from tidemill.core.errors import TidemillError
+from tidemill.engine.duty import Duty
+from tidemill.spec.checks import Freshness
+from tidemill.store.alerts import raise_alert
+from tidemill.store.models import Run, Workspace
+from tidemill.store.queries.jobs import jobs_of
+from tidemill.store.runtime import runtime_of
+
+# For what is stale already, or could not be looked at.
+LOOK_AGAIN = timedelta(minutes=30)
+
+
+class Lookout(Duty):
+    every = 2.0
+
+    def __init__(self) -> None:
+        super().__init__()
+        # For each workspace: its revision, and the first moment at which anything in it can have grown old.
+        self._quiet: dict[int, tuple[int, datetime]] = {}
+
+    def perform(self) -> None:
+        now = timezone.now()
+        if workspaces := list(Workspace.objects.filter(definition__has_key="alerts")):
+            _late_runs(now)
+        for workspace in workspaces:
+            revision, until = self._quiet.get(workspace.id, (None, now))
+            if revision != workspace.revision or until <= now:
+                ends = [*_old_sources(workspace, now), *_old_tables(workspace, now), now + timedelta(days=1)]
+                self._quiet[workspace.id] = workspace.revision, min(ends)
+
+
+def _late_runs(now: datetime) -> None:
+    runs = Run.objects.filter(ended=None, version__definition__has_key="due").exclude(
+        trigger__in=("backfill", "refetch")
+    )
+    for run in runs.select_related("workspace", "job", "version"):
+        plan, name = run.version.plan, run.job.name
+        if plan.due is not None and (due := (run.slot or run.requested) + plan.due) < now:
+            text = f"{name} was due at {wall_time(due, plan.timezone)}. {run.reason or 'It is still running'}."
+            raise_alert(run.workspace, now, "late", name, f"{name} is past due", text, run=run.id)
+
+
+def _old_sources(workspace: Workspace, now: datetime) -> list[datetime]:
+    ends = []
+    for job in jobs_of(workspace).filter(version__definition__has_key="max_age"):
+        if limit := job.current.plan.max_age:
+            ends.append(_judge(workspace, now, job.name, job.succeeded, limit))
+    return ends
+
+
+def _old_tables(workspace: Workspace, now: datetime) -> list[datetime]:
+    runtime, ends = runtime_of(workspace), []
+    for name, model in runtime.models.items():
+        for wanted in [rules.freshness for rules in (model.checks.groups if model.checks else ()) if rules.freshness]:
+            ends.append(now + min(wanted.within, LOOK_AGAIN))
+            with suppress(TidemillError):  # such as a model that has yet to be built; its job will say
+                connection = model.cache.connection if model.cache else model.connection
+                ends[-1] = _judge(workspace, now, name, _latest(workspace, connection, name, wanted), wanted.within)
+    return ends
+
+
+def _latest(workspace: Workspace, connection: str, model: str, wanted: Freshness) -> datetime | None:
+    from tidemill.steps.cache.freshness import latest  # Arrow is loaded only where freshness is stated
+    from tidemill.warehouse.protocol import Table
+
+    with closing(runtime_of(workspace).warehouse(connection)) as warehouse:
+        return latest(wanted, warehouse, f"select * from {Table.named(model.lower()).sql}")
+
+
+def _judge(workspace: Workspace, now: datetime, name: str, latest: datetime | None, limit: timedelta) -> datetime:
+    """Alerts if it is stale. Returns when to look again."""
+    if latest and now - latest <= limit:
+        return min(latest, now) + limit
+    if latest:
+        since = wall_time(latest, workspace.limits.timezone)
+        text = f"The data of {name} dates from {since}, and should be no older than {format_duration(limit)}."
+        raise_alert(workspace, now, "stale", name, f"{name} is stale", text)
+    return now + min(limit, LOOK_AGAIN)

@@ -1,0 +1,53 @@
+"""Who or what gets a report or an alert."""
+
+import re
+from typing import Annotated
+
+from pydantic import BeforeValidator, Field, field_validator
+
+from tidemill.core.errors import BadInput
+from tidemill.spec.base import Definition, Mistake, within
+from tidemill.spec.connections.files import inside
+from tidemill.spec.connections.messaging import Smtp, check_address
+from tidemill.spec.scope import Scope
+
+
+def _addresses(value: object) -> object:
+    if not isinstance(value, str):
+        return value
+    # A comma inside a quoted name separates nothing.
+    return [part.strip() for part in re.findall(r'(?:"[^"]*"|[^,;])+', value) if part.strip()]
+
+
+class Recipient(Definition):
+    via: str = Field(description="A connection")
+    address: Annotated[list[str], BeforeValidator(_addresses)] = Field(default_factory=list, description="For mail")
+    path: str | None = Field(None, description="In a folder; may hold {date}, {time}, {job} and {run}")
+
+    @field_validator("address")
+    @classmethod
+    def _are_addresses(cls, addresses: list[str]) -> list[str]:
+        return [check_address(address) for address in addresses]
+
+    @field_validator("path")
+    @classmethod
+    def _stays_inside(cls, path: str | None) -> str | None:
+        if path is not None and not path.isprintable():
+            raise BadInput("A path cannot hold a line break or a control character.")
+        return path and "/".join(inside(path)) + "/" * path.endswith("/")
+
+    @property
+    def label(self) -> str:
+        return self.address[0] if self.address else f"{self.via}/{self.path}" if self.path else self.via
+
+    def each(self, scope: Scope, *, folders: bool) -> list["Recipient"]:
+        """Checks it against its connection, and gives one for each address."""
+        connection = scope.connection(self.via, ("outbox", "folder") if folders else "outbox", "via")
+        with within("address" if self.address else "via"):
+            if isinstance(connection, Smtp) != bool(self.address):
+                raise Mistake(
+                    "Add an 'address'." if not self.address else f"'{self.via}' is not for mail. Remove this."
+                )
+        if self.path and "folder" not in connection.connectors:
+            raise Mistake(f"'{self.via}' is not a folder. Remove 'path'.", "path")
+        return [Recipient(via=self.via, address=[address]) for address in self.address] or [self]

@@ -1,0 +1,1 @@
+"""Reports: rendering them, and sending them."""

@@ -1,0 +1,1 @@
+"""Full-text indexes: building them, and searching them."""

@@ -1,0 +1,127 @@
+"""The index step. A row is known by a digest of its values, so only rows that differ are touched."""
+
+import secrets
+from collections.abc import Iterator
+from hashlib import blake2b
+from pathlib import Path
+
+import msgspec
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+from tantivy import Document, IndexWriter
+
+from tidemill.core.errors import TidemillError
+from tidemill.spec.index import IndexStep, Searchable
+from tidemill.steps.context import Context
+from tidemill.steps.index.generations import DIGEST, DIGESTS, LAYOUT, ROW, Generations, Layout, layout_of
+from tidemill.steps.index.words import fold
+from tidemill.steps.order import Result
+from tidemill.warehouse.columns import column_named
+from tidemill.warehouse.json import as_texts, json_rows
+
+DIGEST_TYPE = pa.binary(12)
+WRITER_BYTES = 200_000_000
+# Rows are compared with the old index in pieces this large, since each comparison hashes all the old digests.
+PIECE = 250_000
+
+
+def run(step: IndexStep, context: Context) -> Result:
+    index = step.index
+    reader = context.warehouse(index.connection).read(index.query, context.parameters)
+    key, text, filters = (
+        [column_named(reader.schema, name, option) for name in getattr(index, option)]
+        for option in ("key", "text", "filters")
+    )
+    layout = Layout(dict(zip(text, index.text.values(), strict=True)), filters, index.language)
+    generations = Generations(context.workspace.home, context.order.job_id)
+    current = generations.current()
+    base = current if current and _same_fields(layout_of(current), layout) else None
+    old = _digests(base)
+    draft = generations.draft(secrets.token_hex(8), base)
+    writer = layout.open(draft).writer(WRITER_BYTES)
+
+    seen, keys, added = [pa.array([], DIGEST_TYPE)], [], 0
+    for piece in _pieces(reader, PIECE if base else 1):
+        rows = json_rows(piece)
+        digests = [blake2b(row, digest_size=DIGEST_TYPE.byte_width).digest() for row in rows]
+        seen.append(pa.array(digests, DIGEST_TYPE))
+        keys.append(piece.select(key))
+        if base:
+            new = pc.indices_nonzero(pc.invert(pc.is_in(seen[-1], old)))
+            piece, rows, digests = piece.take(new), *([each[n] for n in new.to_pylist()] for each in (rows, digests))
+        _add(writer, layout, piece, rows, digests)
+        added += len(rows)
+        context.progress("Indexing", rows=added)
+
+    kept = pa.concat_arrays(seen)
+    _check(index, keys, len(_digests(current)) if not keys else 0)
+    gone = old.filter(pc.invert(pc.is_in(old, kept))) if base else old
+    for digest in gone.to_pylist():
+        writer.delete_documents_by_term(DIGEST, digest)
+    writer.commit()
+    writer.wait_merging_threads()
+    (draft / LAYOUT).write_bytes(msgspec.json.encode(layout))
+    pq.write_table(pa.table({DIGEST: kept}), draft / DIGESTS, compression="none", use_dictionary=False)
+    generations.publish(draft)
+    how = f"{added:,} new or changed, {len(gone):,} old taken out" if base else "built in full"
+    return Result(rows=added, detail=f"{len(kept):,} documents: {how}")
+
+
+def _same_fields(one: Layout, other: Layout) -> bool:
+    """Weights apply when searching, so changing them costs no rebuild."""
+    return (list(one.weights), one.filters, one.language) == (list(other.weights), other.filters, other.language)
+
+
+def _digests(generation: Path | None) -> pa.Array:
+    return pq.read_table(generation / DIGESTS)[DIGEST].combine_chunks() if generation else pa.array([], DIGEST_TYPE)
+
+
+def _pieces(reader: pa.RecordBatchReader, least: int) -> Iterator[pa.Table]:
+    batches: list[pa.RecordBatch] = []
+    for batch in reader:
+        batches += [batch] if batch.num_rows else []
+        if sum(map(len, batches)) >= least or sum(each.nbytes for each in batches) > WRITER_BYTES // 4:
+            yield pa.Table.from_batches(batches)
+            batches = []
+    if batches:
+        yield pa.Table.from_batches(batches)
+
+
+def _add(writer: IndexWriter, layout: Layout, piece: pa.Table, rows: list[bytes], digests: list[bytes]) -> None:
+    fields = {f"filter{number}": as_texts(piece[name]) for number, name in enumerate(layout.filters)}
+    for number, name in enumerate(layout.weights):
+        fields[f"text{number}"] = folded = [text and fold(text) for text in as_texts(piece[name])]
+        if layout.stems:
+            fields[f"stem{number}"] = folded
+    documents = [Document() for _ in rows]
+    for field, texts in fields.items():
+        for document, text in zip(documents, texts, strict=True):
+            if text is not None:
+                document.add_text(field, text)
+    for document, row, digest in zip(documents, rows, digests, strict=True):
+        document.add_bytes(ROW, row)
+        document.add_bytes(DIGEST, digest)
+        writer.add_document(document)
+
+
+def _check(index: Searchable, keys: list[pa.Table], emptied: int) -> None:
+    stays = "The index is as it was."
+    if emptied and not index.allow_empty:
+        raise TidemillError(
+            f"The query gave no rows, where it gave {emptied:,}. {stays} If that is right, set allow_empty."
+        )
+    if not keys:
+        return
+    table, named = pa.concat_tables(keys), ", ".join(index.key)
+    if empty := max(column.null_count for column in table.columns):
+        raise TidemillError(f"The key ({named}) is empty in {empty:,} rows. {stays} Leave them out of the query.")
+    plain = [c.cast(c.type.storage_type) if isinstance(c.type, pa.BaseExtensionType) else c for c in table.columns]
+    names = [str(number) for number in range(len(plain))]
+    if len(pa.table(plain, names).group_by(names).aggregate([])) < len(table):
+        counted = pa.table(plain, names).group_by(names).aggregate([([], "count_all")])
+        example = counted.sort_by([("count_all", "descending")]).slice(0, 1)
+        value = ", ".join(
+            str(as_texts(example[name].cast(c.type))[0]) for name, c in zip(names, table.columns, strict=True)
+        )
+        raise TidemillError(f"The key ({named}) is not unique: {value} is repeated. {stays} Fix the query or the key.")

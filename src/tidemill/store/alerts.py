@@ -1,0 +1,53 @@
+"""Puts alerts in the outbox."""
+
+from datetime import date, datetime
+from zoneinfo import ZoneInfo
+
+from tidemill.core.clock import month_of
+from tidemill.core.records import Notice
+from tidemill.spec.workspace import Settings
+from tidemill.store.models import Alert, Workspace
+
+MOST_NAMED = 10
+
+
+def raise_alert(
+    workspace: Workspace,
+    now: datetime,
+    kind: str,
+    about: str,
+    subject: str,
+    text: str,
+    *,
+    run: int | None = None,
+    day: date | None = None,
+) -> None:
+    """Does nothing if the same kind was raised about the same thing on that day, by default today."""
+    if not workspace.definition.get("alerts"):
+        return
+    shared = {"workspace": workspace, "kind": kind, "about": about, "raised": now, "next_try": now, "run": run}
+    day = day or now.astimezone(ZoneInfo(workspace.limits.timezone)).date()
+    alerts = [
+        Alert(**shared, day=day, via=each.via, address=address, subject=f"[{workspace.name}] {subject}", text=text)
+        for each in Settings.model_validate(workspace.definition).alerts
+        for address in each.address or [""]
+    ]
+    Alert.objects.bulk_create(alerts, ignore_conflicts=True)
+
+
+def alert_on(notice: Notice, workspace: Workspace, held_up: list[str], now: datetime) -> None:
+    """`held_up` names the jobs downstream."""
+    job, run = notice.run.job.name, notice.run.id
+    if notice.kind.startswith("budget"):
+        subject = "The budget is spent" if notice.kind == "budget_spent" else "The budget is nearly spent"
+        # Raising the budget and reaching it again is news; the same limit is not.
+        month, limit = month_of(now, workspace.limits.timezone), str(workspace.limits.budget)
+        return raise_alert(workspace, now, notice.kind, limit, subject, notice.text, day=month)
+    if not workspace.definition.get("failure_alerts", True) and notice.kind != "suspended":
+        return None
+    text = notice.text
+    if held_up and notice.kind != "recovered":
+        more = f" and {len(held_up) - MOST_NAMED} more" if held_up[MOST_NAMED:] else ""
+        text += f"\n\nThis holds up: {', '.join(held_up[:MOST_NAMED])}{more}."
+    what = {"failed": "failed", "suspended": "is suspended", "recovered": "has recovered"}[notice.kind]
+    return raise_alert(workspace, now, notice.kind, job, f"{job} {what}", text, run=run)

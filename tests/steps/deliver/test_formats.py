@@ -1,0 +1,128 @@
+import csv
+import io
+import json
+import zipfile
+from datetime import UTC, date, datetime
+from decimal import Decimal
+
+import openpyxl
+import pyarrow.parquet
+import pytest
+
+from tidemill.core.errors import BadInput, TidemillError
+from tidemill.steps.deliver import workbook
+
+VALUES = """
+    select 'Zoë 東京' as "=name", '=1+1' as formula, '<r><t>x</t></r>' as markup, '+4930123' as phone, -5 as minus,
+        9007199254740993 as id, 19.90 as price, 1234567.123456789012345678 as wide, 0.0000000::decimal(18, 9) as zero,
+        date '2027-01-04' as day, 'infinity'::date as never, timestamptz '2027-01-04 08:00Z' as moment, true as yes,
+        null::int as nothing, [1, 2] as list, interval 90 minutes as span,
+        '00000000-0000-0000-0000-00000000000a'::uuid as uuid
+"""
+
+
+def deliver(mill, path, **options):
+    definition = {"to": [{"via": "out", "path": path}], **options}
+    project = {"workspace": {"timezone": "Asia/Tokyo"}, "connections": {"out": {"kind": "files", "path": "out"}}}
+    mill.define(json.dumps(project | {"jobs": {"report": {"deliver": definition}}}))
+    return mill.run("report", slot=datetime(2027, 1, 4, 20, tzinfo=UTC))
+
+
+def test_csv_holds_the_values_opens_in_excel_and_runs_no_formula(mill):
+    ran = deliver(mill, "{year}/r-{date}.csv", query=VALUES)
+    data = (mill.folder / "out/2027/r-2027-01-05.csv").read_bytes()
+    assert data.startswith(b"\xef\xbb\xbf")
+    assert list(csv.DictReader(io.StringIO(data.decode("utf-8-sig")))) == [
+        {
+            **{
+                "'=name": "Zoë 東京",
+                "formula": "'=1+1",
+                "markup": "<r><t>x</t></r>",
+                "phone": "+4930123",
+                "minus": "-5",
+            },
+            **{"id": "9007199254740993", "price": "19.90", "wide": "1234567.123456789012345678", "zero": "0.000000000"},
+            **{"day": "2027-01-04", "never": "infinity", "moment": "2027-01-04 17:00:00+09:00", "yes": "true"},
+            **{"nothing": "", "list": "[1,2]", "span": "P0M0DT5400S", "uuid": "00000000-0000-0000-0000-00000000000a"},
+        }
+    ]
+    assert ran.warnings == ["2 texts in report start like a formula, and have a ' before them. XLSX needs none."]
+
+
+def test_a_workbook_has_typed_cells_and_text_where_a_cell_would_change_the_value(mill):
+    ran = deliver(mill, "r.xlsx", queries={"Values: all/any?": VALUES, "history": "select 1 as n where false"})
+    book = openpyxl.load_workbook(mill.folder / "out/r.xlsx")
+    assert book.sheetnames == ["Values  all any", "history 2"]
+    sheet = book.worksheets[0]
+    assert {header.value: cell.value for header, cell in sheet.columns} == {
+        **{"=name": "Zoë 東京", "formula": "=1+1", "markup": "<r><t>x</t></r>", "phone": "+4930123", "minus": -5},
+        **{"id": "9007199254740993", "price": 19.9, "wide": "1234567.123456789012345678", "zero": 0},
+        **{"day": datetime(2027, 1, 4), "never": "infinity", "moment": datetime(2027, 1, 4, 17), "yes": True},
+        **{"nothing": None, "list": "[1,2]", "span": "P0M0DT5400S", "uuid": "00000000-0000-0000-0000-00000000000a"},
+    }
+    assert not [cell for row in sheet for cell in row if cell.data_type == "f"]
+    assert (sheet.freeze_panes, sheet["G2"].number_format) == ("A2", "#,##0.00")
+    assert sheet.column_dimensions["H"].width > 26
+    assert [warning.split()[3] for warning in ran.warnings] == ["id", "wide", "never"]
+
+
+def test_json_parquet_and_html(mill):
+    for ending in ("json", "parquet", "html"):
+        deliver(mill, f"r.{ending}", query=VALUES, title="<i>Title</i>")
+    [row] = json.loads((mill.folder / "out/r.json").read_text(), parse_float=Decimal)
+    assert (row["id"], row["wide"], row["list"]) == (9007199254740993, Decimal("1234567.123456789012345678"), [1, 2])
+    table = pyarrow.parquet.read_table(mill.folder / "out/r.parquet", columns=["wide", "day"])
+    assert table.to_pylist() == [{"wide": row["wide"], "day": date(2027, 1, 4)}]
+    page = (mill.folder / "out/r.html").read_text()
+    assert "&lt;r&gt;&lt;t&gt;x" in page
+    assert "<i>" not in page
+
+
+def test_several_queries_give_a_zip_of_tables_or_one_object(mill):
+    queries = {"../One": "select 1 as n", "Two": "select null::int as n"}
+    deliver(mill, "r", queries=queries)
+    with zipfile.ZipFile(mill.folder / "out/r.zip") as archive:
+        assert {name: archive.read(name)[3:] for name in archive.namelist()} == {
+            "one.csv": b'"n"\n1\n',
+            "two.csv": b'"n"\n""\n',
+        }
+    deliver(mill, "r.json", queries=queries)
+    assert json.loads((mill.folder / "out/r.json").read_text()) == {"../One": [{"n": 1}], "Two": [{"n": None}]}
+
+
+def test_what_a_sheet_cannot_hold_is_an_error_and_nothing_is_delivered(mill, monkeypatch):
+    with pytest.raises(TidemillError, match="Row 1 of long is longer than a cell holds"):
+        deliver(mill, "r.xlsx", query="select repeat('x', 32768) as long")
+    monkeypatch.setattr(workbook, "MAX_ROWS", 100)
+    with pytest.raises(TidemillError, match="more rows than a sheet holds"):
+        deliver(mill, "r.xlsx", query="from range(101)")
+    assert not (mill.folder / "out").exists()
+
+
+@pytest.mark.parametrize(
+    ("options", "reason"),
+    [
+        ({"query": "select 1", "skip_empty": True}, None),
+        ({"query": "select 1 where false"}, None),
+        ({"query": "select 1 where false", "skip_empty": True}, "There are no rows to send"),
+        ({"query": "select 1", "only_if": "select 2 > 1"}, None),
+        ({"query": "select 1", "only_if": "select 1 > 2"}, "Its condition does not hold"),
+    ],
+)
+def test_when_it_is_skipped(mill, options, reason):
+    assert deliver(mill, "r.csv", **options).results["render"].skipped == reason
+    assert (mill.folder / "out/r.csv").exists() == (reason is None)
+
+
+@pytest.mark.parametrize(
+    ("path", "options", "words"),
+    [
+        ("../r.csv", {}, "not a path inside"),
+        ("r-{dat}.csv", {}, "Did you mean 'date'"),
+        ("r.csv", {"format": "xlsx"}, "is a .xlsx file"),
+        ("r.csv", {"query": "delete from t"}, "SELECT"),
+    ],
+)
+def test_mistakes(mill, path, options, words):
+    with pytest.raises(BadInput, match=words):
+        deliver(mill, path, **{"query": "select 1"} | options)

@@ -1,0 +1,93 @@
+import json
+import signal
+
+import pytest
+
+from tests.support.inboxes import web_server
+from tests.support.programs import until
+from tidemill.core.errors import BadInput, TidemillError
+
+
+def define(target, url, **step):
+    connections = {"api": {"kind": "rest", "url": f"{url}/v1", "auth": {"bearer": "sesame-123"}}}
+    jobs = {"job": {"steps": {"it": step}}, "other": {"steps": {"it": {"shell": "true"}}}}
+    target.define(json.dumps({"connections": connections, "jobs": jobs}))
+
+
+class Builder:
+    """Another system, whose builds stand as the test says."""
+
+    state = "running"
+    http = {  # noqa: RUF012
+        "connection": "api",
+        "url": "/builds",
+        "body": {"job": "{job}"},
+        "poll": {"url": "/builds/{reply.id}", "every": "0.1s", "field": "data.state", "done": "ok", "failed": "error"},
+        "cancel": {"method": "delete", "url": "/builds/{reply.id}"},
+    }
+
+    def __call__(self, request):
+        return (
+            (503, b"")
+            if self.state is None
+            else (200, json.dumps({"id": "a/b", "data": {"state": self.state}}).encode())
+        )
+
+
+def test_a_request_is_sent_once_even_if_it_fails(mill):
+    with web_server(lambda request: (503, b"busy")) as server, pytest.raises(TidemillError, match="503"):
+        define(mill, server.url, http={"url": f"{server.url}/hook?run={{run}}"})
+        mill.run("job")
+    assert [(request.method, request.path, request.headers["Authorization"]) for request in server.requests] == [
+        ("POST", "/hook?run=2", None)
+    ]
+
+
+def test_credentials_belong_in_a_connection(mill):
+    with pytest.raises(BadInput, match="connection of kind rest"):
+        define(mill, "https://example.com", http={"url": "https://example.com/${TOKEN}"})
+
+
+def test_it_follows_a_location_until_the_answer_is_no_longer_202(project):
+    answers = iter([(202, b"", {"Location": "/status/1"}), (202, b""), (200, b"")])
+    with web_server(lambda request: next(answers)) as server:
+        define(project, server.url, http={"url": server.url, "poll": {"every": "0.1s"}})
+        project("run", "job")
+    assert [request.path for request in server.requests] == ["/", "/status/1", "/status/1"]
+
+
+def test_polling_holds_no_worker_and_outlasts_a_kill_and_an_outage(project):
+    project.env["TIDEMILL_WORKERS"] = "1"
+    with web_server(builder := Builder()) as server:
+        define(project, server.url, http=builder.http)
+        run = project.up().trigger("job")
+        until(lambda: len(server.requests) > 2)
+        assert project.run("other")["status"] == "succeeded"
+        project.down(signal.SIGKILL)
+        builder.state, asked = None, len(server.requests)
+        project.up()
+        until(lambda: len(server.requests) > asked + 1)
+        builder.state = "OK"
+        done = project.ended(run)
+        assert (done["status"], done["steps"][0]["attempts"]) == ("succeeded", 1)
+        builder.state = "error"
+        assert "reports that data.state is error" in project.run("job")["error"]
+    first, second, *_ = server.requests
+    assert (first.body, first.headers["Authorization"], second.path) == (
+        b'{"job": "job"}',
+        "Bearer sesame-123",
+        "/v1/builds/a%2Fb",
+    )
+    assert [request.method for request in server.requests].count("POST") == 2
+
+
+@pytest.mark.parametrize("status", ["cancelled", "failed"])
+def test_the_other_system_is_told_of_a_cancel_or_a_time_limit(project, status):
+    with web_server(builder := Builder()) as server:
+        define(project, server.url, http=builder.http, timeout="1h" if status == "cancelled" else "4s")
+        command = project.start("run", "job")
+        until(lambda: len(server.requests) > 1)
+        if status == "cancelled":
+            project("cancel", 1)
+        assert command.wait(30) == 1
+    assert (server.requests[-1].method, project.json("show", 1)["status"]) == ("DELETE", status)

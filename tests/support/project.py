@@ -1,0 +1,144 @@
+"""A project on disk, used as a person would: through the command and, while `up` runs, through the API."""
+
+import json
+import os
+import re
+import signal
+import sqlite3
+import subprocess
+import sys
+from contextlib import closing, suppress
+from textwrap import dedent
+
+import httpx
+import psutil
+
+from tests.support.programs import until
+from tidemill.home import Home
+from tidemill.warehouse import launch
+
+PASSWORD = "correct horse battery"
+ENDED = ("succeeded", "failed", "cancelled", "skipped")
+
+
+def is_alive(pid):
+    try:
+        return psutil.Process(int(pid)).status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+class Project:
+    def __init__(self, folder):
+        self.folder = folder
+        # Bytecode makes each of the many commands start twice as fast.
+        self.env = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
+        # Every process that descends from this project's commands carries it.
+        self.env["TIDEMILL_TEST_PROJECT"] = str(folder)
+        self.server = self.url = None
+        self._started = []
+        self._clients = {}
+
+    def write(self, name, text):
+        path = self.folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(dedent(text))
+        return path
+
+    def define(self, text):
+        self.write("tidemill.yaml", text)
+
+    def read(self, name):
+        """Empty until the file exists."""
+        return path.read_text() if (path := self.folder / name).exists() else ""
+
+    def start(self, *arguments, **options):
+        command = [sys.executable, "-P", "-m", "tidemill", "-C", str(self.folder), *map(str, arguments)]
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        self._started.append(subprocess.Popen(command, env=self.env, text=True, **pipes | options))
+        return self._started[-1]
+
+    def __call__(self, *arguments, status=0, stdin=""):
+        process = self.start(*arguments)
+        out, err = process.communicate(stdin)
+        assert process.returncode == status, out + err
+        assert "Traceback" not in err, err
+        return subprocess.CompletedProcess(arguments, status, out, err)
+
+    def json(self, *arguments, status=0):
+        return json.loads(self(*arguments, "--json", status=status).stdout)
+
+    def state(self, sql, *parameters):
+        with closing(sqlite3.connect(self.folder / ".tidemill" / "state.db", timeout=30)) as db, db:
+            return db.execute(sql, parameters).fetchall()
+
+    def up(self, *options, command="up"):
+        self._log = self.folder.with_name(f"{self.folder.name}.log")
+        with self._log.open("w") as log:
+            self.server = self.start(command, "--port", 0, *options, stdout=log, stderr=log)
+        found = until(lambda: re.search(r"running at (http://[\w.]+:\d+)", self.log) or self.server.poll() is not None)
+        assert found is not True, self.log
+        self.url = found[1]
+        return self
+
+    @property
+    def log(self):
+        return self._log.read_text()
+
+    def down(self, how=signal.SIGTERM):
+        self.server.send_signal(how)
+        return self.server.wait(30)
+
+    def user(self, role="owner", workspace="main"):
+        """An API client for a user with that role, whose address is ROLE@example.com."""
+        if role not in self._clients:
+            self("user", "add", f"{role}@example.com", "--role", role, "--password-stdin", stdin=PASSWORD + "\n")
+            token = self("token", "create", f"{role}@example.com").stdout.strip()
+            self._clients[role] = httpx.Client(
+                headers={"Authorization": f"Bearer {token}"}, trust_env=False, timeout=60
+            )
+        self._clients[role].base_url = f"{self.url}/api/v1/workspaces/{workspace}"
+        return self._clients[role]
+
+    def get(self, path, **parameters):
+        return self.user().get(path, params=parameters).raise_for_status().json()
+
+    def post(self, path, **options):
+        return self.user().post(path, **options).raise_for_status().json()
+
+    def trigger(self, job):
+        return self.post(f"/jobs/{job}/runs")["id"]
+
+    def ended(self, run):
+        return until(lambda: (found := self.get(f"/runs/{run}"))["status"] in ENDED and found)
+
+    def run(self, job):
+        return self.ended(self.trigger(job))
+
+    def processes(self):
+        found = []
+        for process in psutil.process_iter():
+            with suppress(psutil.Error):
+                if process.environ().get("TIDEMILL_TEST_PROJECT") == str(self.folder) and is_alive(process.pid):
+                    found.append(process)
+        return found
+
+    def close(self):
+        for client in self._clients.values():
+            client.close()
+        for process in self._started:
+            if process.poll() is None:
+                process.terminate()
+                with suppress(subprocess.TimeoutExpired):
+                    process.wait(10)
+            process.kill()
+            with process:
+                pass
+        launch.stop(Home(self.folder), 1)
+        for process in self.processes():
+            with suppress(psutil.Error):
+                process.kill()
+
+
+def step(run, name):
+    return next(step for step in run["steps"] if step["name"] == name)
