@@ -20,6 +20,8 @@ class Heard(Quiet):
 def read_source(mill, connection, options, name="t", **request):
     """The rows as one Arrow table, and the fetch as the source left it."""
     table = table_definition(mill.workspace.connection(connection).kind).model_validate(options)
-    fetch = Fetch(name, table, **{"report": Heard()} | request)
-    batches = [pa.table(batch) for batch in mill.workspace.connect(connection, "source").fetch(fetch)]
+    batches = []
+    fetch = Fetch(name, table, restart=batches.clear, **{"report": Heard()} | request)
+    for batch in mill.workspace.connect(connection, "source").fetch(fetch):
+        batches.append(pa.table(batch))
     return pa.concat_tables(batches) if batches else pa.table({}), fetch

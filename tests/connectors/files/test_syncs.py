@@ -10,6 +10,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from tests.support.sources import read_source
+from tidemill.connectors.files import delimited
 from tidemill.core.errors import BadInput, TidemillError
 
 
@@ -54,6 +55,12 @@ def test_many_small_files_make_one_table(sync, mill):
     files = {f"{n}.csv": f"id,v\n{n},{n}\n" if n % 2 else f"V;ID\n{n};{n}\n" for n in range(1200)}
     assert sync(files | {"notes.md": "Hello"}, path="*").warnings == []
     assert mill.sql("select count(*) n, sum(id - v) d from raw.t") == [{"n": 1200, "d": 0}]
+
+
+def test_a_late_value_widens_the_column_and_no_row_comes_twice(sync, mill, monkeypatch):
+    monkeypatch.setattr(delimited, "PIECE", 16)
+    assert sync({"t.csv": "zip,amount\n" + "94107,12\n" * 20 + "01220,19.99\n"}).rows == 21
+    assert rows(mill) == [("01220", Decimal("19.99"))] + [("94107", 12)] * 20
 
 
 def test_append_reads_each_row_once(sync, mill, drop):

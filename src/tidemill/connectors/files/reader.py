@@ -54,7 +54,8 @@ class Reader:
         elif first.format == "json":
             yield from self._session.record_batches(chain.from_iterable(map(self._json, alike)))
         else:
-            for batch in self._session.batches(_gathered(chain.from_iterable(map(self._pieces, alike)))):
+            chunks = _gathered(chain.from_iterable(map(self._pieces, alike)))
+            for batch in self._session.batches(chunks, steady=True):
                 # What a delimiter at the end of each line, or a blank column in a sheet, leaves behind.
                 blank = [f.name for f in batch.schema if f.name in self._unnamed and pa.types.is_null(f.type)]
                 yield batch.drop_columns(blank)

@@ -1,7 +1,7 @@
 """Chooses each column's type and reading once all its values have been seen, or says why it cannot."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -62,6 +62,15 @@ class Chooser:
                 is_code = choice.type == types.TEXT and finding.family == "number" and name not in self.rules
                 self.kept_types[name] = CODES if is_code else str(choice.type)
         return choices
+
+    def guess(self, findings: Mapping[str, Finding]) -> dict[str, Choice] | None:
+        """What `choose` would say if these were all the values. Nothing is reported or kept."""
+        kept = dict(self.kept_types), dict(self.kept_ways)
+        quiet = replace(self, log=lambda _: None, warn=lambda _: None, kept_types=kept[0], kept_ways=kept[1])
+        try:
+            return quiet.choose(findings)
+        except TidemillError:
+            return None
 
     def _choice(self, name: str, findings: Mapping[str, Finding]) -> Choice:
         finding, before = findings[name], self.kept_types.get(name, "")

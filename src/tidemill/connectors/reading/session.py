@@ -1,6 +1,5 @@
 """One fetch of untyped data: its options, its scratch space and what it remembers for the next."""
 
-import os
 import re
 import tempfile
 import unicodedata
@@ -21,7 +20,6 @@ from tidemill.home import Home
 
 MAX_COLUMNS = 10_000
 CHUNK_BYTES = 2 << 20
-THREADS = min(os.cpu_count() or 1, 4)
 _OBJECT = re.compile(b"{").match
 
 
@@ -50,19 +48,21 @@ class Session:
     def close(self) -> None:
         self._file.close()
 
-    def batches(self, chunks: Iterable[Chunk]) -> Batches:
+    def batches(self, chunks: Iterable[Chunk], *, steady: bool) -> Batches:
+        """`steady` says that the first rows seldom differ in type from the rest."""
         report, limit = self.fetch.report, self.fetch.limit
 
         def progress(rows: int) -> bool:
             report.progress("Reading", rows=rows, fraction=self.fetch.fraction)
             return limit is None or rows < limit
 
-        reader = read_table((partial(self._wanted, c) for c in chunks), self.chooser, self._spool, progress, THREADS)
+        restart = self.fetch.restart if steady and limit is None else None
+        wanted = (partial(self._wanted, chunk) for chunk in chunks)
+        yield from read_table(wanted, self.chooser, self._spool, progress, restart)
         if self.chooser.kept_types:
             self.fetch.state["types"] = self.chooser.kept_types
         if self.chooser.kept_ways:
             self.fetch.choices["columns"] = self.chooser.kept_ways
-        yield from reader
 
     def header(self, cells: list[str]) -> list[str]:
         """A name for each column, spelt as in the first file that had it."""
@@ -75,7 +75,7 @@ class Session:
     def record_batches(self, pages: Iterable[list[Any]]) -> Batches:
         """From pages of JSON records, which are decoded or `msgspec.Raw`."""
         self.fetch.sparse = True
-        return self.batches(map(self._record_chunk, self._gathered(pages)))
+        return self.batches(map(self._record_chunk, self._gathered(pages)), steady=False)
 
     def _gathered(self, pages: Iterable[list[Any]]) -> Iterator[bytes]:
         gathered: list[bytes] = []

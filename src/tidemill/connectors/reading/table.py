@@ -1,13 +1,16 @@
 """Reads chunks of untyped columns into one typed table, in flat memory.
 
-Each chunk is parsed, checked and converted once, by itself, and put aside on disk. When all have been seen the
-columns' types are known, and only a chunk that was read in another way than the whole is read again.
+Each chunk is parsed, checked and converted by itself. The columns' types are known only when all have been seen, so
+chunks are put aside on disk until then, and one that was read in another way than the whole is read again.
+Where the reader of the table can start over, chunks are passed on at once for as long as the first one's types hold.
 """
 
+import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import pyarrow as pa
@@ -18,6 +21,7 @@ from tidemill.connectors.reading.findings import Finding
 from tidemill.connectors.reading.spool import Spool
 from tidemill.core.errors import TidemillError
 
+THREADS = min(os.cpu_count() or 1, 4)
 T = TypeVar("T")
 R = TypeVar("R")
 # Text cells, or JSON values.
@@ -29,45 +33,64 @@ Chunk = Callable[[], dict[str, Raw]]
 class Surveyed(NamedTuple):
     chunk: Chunk
     findings: dict[str, Finding]
-    schema: pa.Schema
     rows: int
-    stored: Callable[[], bytes]
+    # Its values as it read them. None if they were not kept.
+    batch: Callable[[], pa.RecordBatch] | None
 
 
 def read_table(
-    chunks: Iterable[Chunk], chooser: Chooser, spool: Spool, progress: Callable[[int], bool], threads: int
+    chunks: Iterable[Chunk],
+    chooser: Chooser,
+    spool: Spool,
+    progress: Callable[[int], bool],
+    restart: Callable[[], None] | None,
 ) -> Iterator[pa.RecordBatch]:
-    """`progress` is given the rows so far, and says whether to go on."""
+    """`progress` is given the rows so far, and says whether to go on. `restart` takes back what was yielded."""
+    hopeful = restart is not None
 
     def survey(chunk: Chunk) -> Surveyed:
         columns = {name: _survey(name, raw, chooser) for name, raw in chunk().items()}
         batch = pa.record_batch({name: values for name, (_, values) in columns.items()})
         findings = {name: finding for name, (finding, _) in columns.items()}
-        return Surveyed(chunk, findings, batch.schema, batch.num_rows, spool.keep(batch.serialize()))
+        return Surveyed(chunk, findings, batch.num_rows, (lambda: batch) if hopeful else _put_aside(batch, spool))
 
     whole: dict[str, Finding] = {}
-    parts, rows = [], 0
-    for part in _in_order(survey, chunks, threads):
+    parts, rows, guess = [], 0, None
+    for part in _in_order(survey, chunks):
         for name, finding in part.findings.items():
             whole[name] = whole.get(name, Finding()) + finding
-        parts.append(part)
+        if hopeful:
+            so_far = chooser.guess(whole)
+            guess = guess or so_far
+            hopeful = bool(guess) and so_far == guess
+        if hopeful and guess:
+            yield _finish(part, chooser, guess)
+        parts.append(part._replace(batch=None) if hopeful else part)
         if not progress(rows := rows + part.rows):
             break
     choices = chooser.choose(whole)
-    schema = pa.schema({name: choice.type for name, choice in choices.items()})
-
-    def finish(part: Surveyed) -> pa.RecordBatch:
-        batch = pa.ipc.read_record_batch(part.stored(), part.schema)
-        columns = dict(zip(batch.schema.names, batch.columns, strict=True))
-        if stale := [name for name in columns if _is_stale(part.findings[name], columns[name].type, choices[name])]:
-            raw = part.chunk()
-            columns |= {name: _survey(name, raw[name], chooser, choices[name])[1] for name in stale}
-        return conform(columns, part.rows, schema)
-
-    return map(finish, parts)
+    if not hopeful:
+        if restart:
+            restart()
+        yield from _in_order(partial(_finish, chooser=chooser, choices=choices), parts)
 
 
-def conform(columns: dict[str, pa.Array], rows: int, schema: pa.Schema) -> pa.RecordBatch:
+def _put_aside(batch: pa.RecordBatch, spool: Spool) -> Callable[[], pa.RecordBatch]:
+    stored, schema = spool.keep(batch.serialize()), batch.schema
+    return lambda: pa.ipc.read_record_batch(stored(), schema)
+
+
+def _finish(part: Surveyed, chooser: Chooser, choices: dict[str, Choice]) -> pa.RecordBatch:
+    batch = part.batch() if part.batch else pa.record_batch({})
+    kept = zip(batch.schema.names, batch.columns, strict=True)
+    columns = {name: values for name, values in kept if not _is_stale(part.findings[name], values.type, choices[name])}
+    if len(columns) < len(part.findings):
+        raw = part.chunk()
+        columns |= {name: _survey(name, raw[name], chooser, choices[name])[1] for name in raw if name not in columns}
+    return _conform(columns, part.rows, pa.schema({name: choice.type for name, choice in choices.items()}))
+
+
+def _conform(columns: dict[str, pa.Array], rows: int, schema: pa.Schema) -> pa.RecordBatch:
     arrays = []
     for field in schema:
         try:
@@ -105,12 +128,12 @@ def _is_stale(finding: Finding, own: pa.DataType, choice: Choice) -> bool:
     return bool(finding.doubt and choice.way != next(iter(finding.ways))) or not types.can_recast(own, choice.type)
 
 
-def _in_order(work: Callable[[T], R], items: Iterable[T], threads: int) -> Iterator[R]:
+def _in_order(work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
     """Like `map`, with no more items taken than the threads can work on."""
-    with ThreadPoolExecutor(threads) as pool:
+    with ThreadPoolExecutor(THREADS) as pool:
         pending: deque[Future[R]] = deque()
         for item in items:
             pending.append(pool.submit(work, item))
-            if len(pending) > threads:
+            if len(pending) > THREADS:
                 yield pending.popleft().result()
         yield from (future.result() for future in pending)
