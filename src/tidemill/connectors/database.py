@@ -107,19 +107,22 @@ class DatabaseSource:
     def _conditions(self, fetch: Fetch[DatabaseTable]) -> Iterable[str]:
         table, zone = fetch.table, ZoneInfo(fetch.timezone)
         if table.cursor:
-            column = self._column(table.cursor)
+            column = self._cursor_column(table.cursor, fetch)
             if fetch.since is not None:
                 # A row without a cursor could have changed at any time.
                 later = self._compare(column, ">=", _fit(fetch.since, column, zone))
                 yield f"({later} or {self._quote(column.name)} is null)" if fetch.until is None else later
             if fetch.until is not None:
-                yield self._compare(column, "<=", _fit(fetch.until, column, zone))
+                yield self._compare(column, "<=", _fit(fetch.until, column, zone, "~"))
         if table.day:
             column = self._column(table.day)
             if first := fetch.days.first:
                 yield self._compare_day(column, ">=", first, zone)
             if last := fetch.days.last:
                 yield self._compare_day(column, "<", last + timedelta(days=1), zone)
+
+    def _cursor_column(self, name: str, fetch: Fetch[DatabaseTable]) -> Column:
+        return self._column(name)
 
     def _compare_day(self, column: Column, comparison: Comparison, day: date, zone: ZoneInfo) -> str:
         return self._compare(column, comparison, datetime.combine(day, time(), zone) if column.kind == "zoned" else day)
@@ -158,11 +161,14 @@ class DatabaseSource:
         raise NotImplementedError
 
 
-def _fit(value: Cursor, column: Column, zone: ZoneInfo) -> Cursor:
+def _fit(value: Cursor, column: Column, zone: ZoneInfo, end: str = "") -> Cursor:
     """A backfill's instant, in the terms of a column that has no zone."""
     if not isinstance(value, datetime) or column.kind == "zoned":
         return value
     local = value.astimezone(zone).replace(tzinfo=None) if value.tzinfo else value
+    if column.kind == "text":
+        # By whole days, since the text may spell its times in any way.
+        return f"{local.date()}{end}"
     return local.date() if column.kind == "date" else local
 
 

@@ -8,6 +8,7 @@ import re
 import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
+from dataclasses import replace
 from datetime import date, timedelta
 from functools import cached_property
 from pathlib import Path
@@ -115,6 +116,11 @@ class SqliteSource(DatabaseSource):
         exact = f"coalesce(julianday({name}) {comparison} julianday({self._literal(text)}), true)"
         eve = date.fromisoformat(text[:10]) - timedelta(days=1)
         return f"({name} >= '{eve}' and {exact})" if comparison == ">=" else exact
+
+    def _cursor_column(self, name: str, fetch: Fetch[DatabaseTable]) -> Column:
+        # Only its values tell whether it has a zone.
+        column = self._column(name)
+        return replace(column, kind="zoned") if fetch.choices.get(column.name) == "zoned timestamp" else column
 
     def _compare_day(self, column: Column, comparison: Comparison, day: date, zone: ZoneInfo) -> str:
         # With room for any zone in the text: the step drops the rows of other days.

@@ -278,3 +278,52 @@ def test_without_a_destination_the_fetch_counts_and_moves_the_cursor(lite):
     ran = lite.run()
     assert (ran.rows, ran.results["t.transfer"].skipped) == (2, "No destination")
     assert lite.run().results["t.fetch"].output["asked"]["since"]["text"] == "2026-03-01 10:00:00"
+
+
+@pytest.mark.parametrize("declared", ["datetime", "text"])
+def test_sqlite_cursors_in_any_spelling_and_zone(lite, declared):
+    lite.project = {"workspace": {"timezone": "Asia/Tokyo"}}
+    lite.do(f"create table t (id integer, at {declared})", "insert into t values (1, '2026-03-01T10:00:00Z')")
+    lite.define(**APPEND, lookback="1m")
+    lite.run()
+    lite.do("insert into t values (2, '2026-03-01 09:59:30+00:00'), (3, '2026-03-01T02:30:00-08:00')")
+    assert [lite.run().rows, lite.run().rows] == [2, 0]
+
+
+def test_a_backfill_takes_its_span_and_leaves_the_cursor(each_source):
+    sync = each_source
+    table(sync, (1, "a", "01 10:00"), (2, "b", "02 00:00"), (3, "c", "03 10:00"))
+    sync.define(**MERGE)
+    sync.run()
+    sync.do("update t set v = 'x'")
+    span = {"interval_start": datetime(2026, 3, 1, tzinfo=UTC), "interval_end": datetime(2026, 3, 1, 12, tzinfo=UTC)}
+    assert sync.run(trigger="backfill", **span).rows == 1
+    assert sync.run().rows == 1
+    assert sync.rows("v", "id") == [("x",), ("b",), ("x",)]
+
+
+def test_a_refetch_does_not_undo_a_cursor_that_was_set_back(lite):
+    table(lite, (1, "a", "09:00"), (2, "b", "10:00"))
+    lite.define(**MERGE)
+    lite.run()
+    ran = lite.run()
+    manage.set_cursor(lite.mill.workspace, lite.step, "2026-01-01")
+    lite.refetch(ran)
+    assert manage.view_cursor(lite.mill.workspace, lite.step)[0].cursor == "2026-01-01 00:00:00"
+
+
+def test_a_table_with_repeated_keys_is_not_merged_into(lite):
+    table(lite, (1, "a", "09:00"))
+    lite.define(mode="append")
+    lite.run()
+    lite.run()
+    lite.define(**MERGE)
+    with pytest.raises(TidemillError, match="several rows for 1 of its keys"):
+        lite.run()
+
+
+@pytest.mark.parametrize("keys", [100_001, 100_000])
+def test_a_large_merge_keeps_one_row_for_each_key(pg, keys):
+    pg.define(mode="merge", key="id", cursor="n", query=f"select n % {keys} as id, n from generate_series(1, 100001) n")
+    assert pg.run().rows == keys
+    assert pg.mill.sql("select max(n) as n from raw.t") == [{"n": 100_001}]

@@ -10,7 +10,7 @@ from tests.support.programs import free_port, until
 from tidemill.connectors.source import Fetch, Quiet
 from tidemill.core.errors import TidemillError, Unreachable
 from tidemill.steps.sync import fetch, manage
-from tidemill.warehouse.protocol import Table
+from tidemill.warehouse.protocol import Table, quote
 
 ID = "c4ca4238-a0b9-2382-0dcc-509a6f75849b"
 JSON = '{"a": 12345678901234567890.123}'
@@ -212,3 +212,23 @@ def test_stopping_ends_the_query_in_the_database(each_source):
         threading.Thread(target=read, args=[source], daemon=True).start()
         until(lambda: errors or (stoppers and stoppers[0]()), seconds=20)
     assert "cancel" in errors[0] or "interrupt" in errors[0]
+
+
+def test_a_type_made_after_the_first_sync_is_read(pg):
+    pg.do("create table t as select 1 as id")
+    pg.define(query="select * from t")
+    pg.run()
+    pg.do("create type mood as enum ('fine'); alter table t add m mood default 'fine', add ms mood[] default '{fine}'")
+    pg.run()
+    assert pg.rows() == [(1, "fine", '["fine"]')]
+
+
+def test_names_stay_names(each_source):
+    sync, name = each_source, 'it\'s "50%" $slot; `x`'
+    quoted = "`" + name.replace("`", "``") + "`" if sync.connections["db"]["kind"] == "mysql" else quote(name)
+    sync.do(f"create table t ({quoted} varchar(20))", "insert into t values ('o''clock')")
+    sync.define(mode="merge", key=name, cursor=name)
+    sync.run()
+    sync.do("insert into t values ('z')")
+    assert sync.run().rows == 1
+    assert sync.mill.sql("select * from raw.t order by 1") == [{name: "o'clock"}, {name: "z"}]

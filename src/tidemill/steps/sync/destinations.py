@@ -15,7 +15,7 @@ from tidemill.connectors.workspace import Workspace
 from tidemill.core.errors import Conflict
 from tidemill.spec.connections.base import WAREHOUSE
 from tidemill.spec.sync import SyncStep
-from tidemill.steps.sync.records import Bookmark, signature
+from tidemill.steps.sync.records import Bookmark
 from tidemill.warehouse.protocol import SqlError, Table, Warehouse
 
 BOOKMARKS = Table("_tidemill", "bookmarks")
@@ -54,7 +54,7 @@ class Destination:
         stored = self.stored()
         if stored.rebuild or (stored.load and self.has_table and self.warehouse.columns(self.table) is None):
             return Bookmark(load=stored.load)
-        if stored.signature != signature(self._step.table):
+        if not stored.suits(self._step.table):
             return msgspec.structs.replace(stored, cursor=None, signature="")
         return stored
 

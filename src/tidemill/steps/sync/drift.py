@@ -12,7 +12,7 @@ from tidemill.steps.context import Context
 from tidemill.steps.sync.destinations import Destination
 from tidemill.steps.sync.dialects import dialect_of
 from tidemill.steps.sync.incoming import Incoming
-from tidemill.steps.sync.records import Bookmark, signature
+from tidemill.steps.sync.records import Bookmark
 from tidemill.steps.sync.types import JSON, TEXT, is_number, widen
 from tidemill.warehouse.protocol import quote
 
@@ -87,7 +87,7 @@ class Drift:
             return new if self._replaces and not kinds.is_null(new) else None
         if old == new or kinds.is_null(new):
             return old
-        if self._replaces and (old == TEXT or self._redefined):
+        if self._replaces and (old == TEXT or not self._bookmark.suits(self._step.table)):
             return new
         stored = f"(select {quote(name)} as v from {self._destination.table.sql})"
         if (wide := self._meet(old, new, stored)) is None:
@@ -118,10 +118,6 @@ class Drift:
 
     def _fetched(self, name: str, kind: pa.DataType) -> str:
         return f"({self._incoming.select({name: kind})})"
-
-    @property
-    def _redefined(self) -> bool:
-        return self._bookmark.signature != signature(self._step.table)
 
     def _fits(self, name: str, old: pa.DataType, new: pa.DataType, wide: pa.DataType) -> bool:
         """Engines round in silence when they cast."""

@@ -185,12 +185,17 @@ class _Fetcher:
         return None
 
     def _next_cursor(self, fetch: Fetch[Any], days: list[date]) -> Cursor | None:
+        saved = value_of(self.bookmark.cursor)
         if self.backfill or (self.discarded and self.discarded.cursor is None):
+            return None
+        # The cursor was set back since, and this range does not reach it.
+        start = value_of(self.discarded.started_at) if self.discarded and self.bookmark.signature else None
+        if start is not None and (saved is None or not not_after(start, saved)):
             return None
         if self.table.day:
             today = datetime.now(UTC).astimezone(ZoneInfo(fetch.timezone)).date()
             return fetch.days.last or max((day for day in days if day <= today), default=None)
-        cursor = self.span.next_cursor(value_of(self.bookmark.cursor))
+        cursor = self.span.next_cursor(saved)
         return fetch.settled if cursor and fetch.settled and not_after(fetch.settled, cursor) else cursor
 
     def _commit(self, fetched: Fetched) -> None:

@@ -43,6 +43,7 @@ class Load:
         self.stored = {} if bookmark.rebuild else self._exists
         self.layout = Drift(step, destination, self.incoming, bookmark, context).plan(self.stored)
         self.types = self.layout.types
+        self.redefined = not bookmark.suits(step.table)
 
     @property
     def rows(self) -> str:

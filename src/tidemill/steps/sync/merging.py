@@ -13,6 +13,7 @@ from tidemill.warehouse.protocol import Data, quote
 DELETED_AT = "_deleted_at"
 # Fewer rows than this are not "most of a table", unless they are all of it.
 MASS = 10
+MANY = 100_000
 
 
 def same_key(key: Iterable[str]) -> str:
@@ -32,6 +33,11 @@ def merge(load: Load) -> Loaded:
         _refuse_null_keys(load, key, load.target)
         return Loaded(rows=rows)
     load.alter()
+    if load.redefined and (repeated := _repeated(load, key, load.target)):
+        raise TidemillError(
+            f"{load.destination.label} already has several rows for {repeated:,} of its keys, so it cannot be merged "
+            "into. Check 'key', or reset the table's cursor with a rebuild."
+        )
     deleted = _delete_missing(load, key)
     written = 0
     if load.incoming.rows:
@@ -45,12 +51,19 @@ def merge(load: Load) -> Loaded:
 def _newest(load: Load, key: list[str]) -> str:
     if load.fetched.unique and not load.table.enrich:
         return load.rows
+    # Ranking holds every row in memory, and counting only the keys.
+    if load.incoming.rows > MANY and not _repeated(load, key, f"({load.rows})", load.incoming.data):
+        return load.rows
     cursor = load.column(load.table.cursor)
     order = f"{quote(cursor)} desc nulls last, " if cursor else ""
     return f"""select {", ".join(listed(load.types))} from (
         select *, row_number() over (partition by {", ".join(listed(key))} order by {order}_position desc) as _rank
         from (select *, row_number() over () as _position from ({load.rows}) as s) as s
     ) as s where _rank = 1"""
+
+
+def _repeated(load: Load, key: list[str], rows: str, data: Data | None = None) -> int:
+    return load.count(f"(select 1 from {rows} as s group by {', '.join(listed(key))} having count(*) > 1) as s", data)
 
 
 def _changed(load: Load, key: list[str]) -> str:

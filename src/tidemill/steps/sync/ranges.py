@@ -11,7 +11,7 @@ from tidemill.spec.sync import SyncStep, SyncTable
 from tidemill.steps.order import WorkOrder
 from tidemill.steps.sync.cursors import Mark, counted_back, not_after, value_of
 from tidemill.steps.sync.days import DAY
-from tidemill.steps.sync.records import Asked, Bookmark, Fetched, signature
+from tidemill.steps.sync.records import Asked, Bookmark, Fetched
 
 
 def discarded_fetch(step: SyncStep, order: WorkOrder) -> Fetched | None:
@@ -70,8 +70,8 @@ def _days(table: SyncTable, order: WorkOrder, saved: date | None, whole: bool) -
 
 
 def advanced(stored: Bookmark, table: SyncTable, fetched: Fetched) -> Mark | None:
-    """The cursor never moves backwards, and never past rows that were not asked for."""
-    saved = stored.cursor if stored.signature == signature(table) and not stored.rebuild else None
+    """The cursor never moves backwards."""
+    saved = stored.cursor if stored.suits(table) else None
     if not fetched.cursor:
         return saved
     return saved if saved and not_after(fetched.cursor.value, saved.value) else fetched.cursor

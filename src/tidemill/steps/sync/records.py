@@ -95,6 +95,9 @@ class Bookmark(Record):
     # The destination's file is older than the rows kept for it.
     unexported: bool = False
 
+    def suits(self, table: SyncTable) -> bool:
+        return self.signature == signature(table)
+
 
 def signature(table: SyncTable) -> str:
     """A bookmark counts only while this stays the same."""
