@@ -155,7 +155,6 @@ def test_a_job_that_leaves_the_files_is_cancelled_and_keeps_its_history_until_de
     project.define("jobs: {job: {steps: {it: {shell: 'echo begun; echo $$ > pid; sleep 300'}}}}")
     run = project.up().trigger("job")
     until(lambda: project.read("pid"))
-    assert "Take it out of them first" in project("delete", "job", status=2).stderr
     project.define("jobs:")
     assert project.ended(run)["status"] == "cancelled"
     assert "begun" in project("logs", run).stdout

@@ -33,17 +33,17 @@ def _set_state(actor: Actor, workspace: Workspace, name: str, state: JobState, k
     return job
 
 
-@transaction.atomic
 def delete_job(actor: Actor, workspace: Workspace, name: str) -> Job:
     """Its runs are cancelled, and then erased with their logs, extracts and reports. Its tables stay."""
     actor.require(Role.ADMIN, workspace, "delete a job")
     job = find_job(workspace, name, or_removed=True)
     if not job.removed:
-        raise Conflict(f"{name} is in the project files, and would come back. Take it out of them first.")
-    job.deleted = True
-    job.save(update_fields=["deleted"])
-    ask(Request.Kind.DEFINE)
-    actor.audit(workspace, "delete job", name)
+        from tidemill.actions.definitions import remove_definition  # it loads every definition's code
+
+        remove_definition(actor, workspace, "job", name)
+    with transaction.atomic():
+        Job.objects.filter(id=job.id, removed=True).update(deleted=True)
+        actor.audit(workspace, "delete job", name)
     return job
 
 

@@ -65,7 +65,7 @@ def resume(job: JobName) -> None:
 
 @app.command()
 def delete(job: JobName) -> None:
-    """Erase the history and logs of a job that has left the files."""
+    """Cancel a job's runs, and erase it with its history and logs."""
     actor, workspace = enter(apply=True)
     from tidemill.actions.jobs import delete_job
     from tidemill.cli.waiting import deliver_requests, wait_for

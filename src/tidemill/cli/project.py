@@ -5,8 +5,9 @@ from typing import Annotated
 
 import typer
 
-from tidemill.cli.app import Options, app, open_project, project_home
-from tidemill.cli.output import say
+from tidemill.cli.app import Options, app, enter, open_project, project_home
+from tidemill.cli.output import print_json, say
+from tidemill.core.errors import BadInput
 
 Port = Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free one.")]
 Host = Annotated[str, typer.Option(help="The address to listen on.")]
@@ -51,17 +52,60 @@ def up(
 
 
 @app.command()
-def apply(dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show what would change.")] = False) -> None:
+def apply(
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show what would change.")] = False,
+    force: Annotated[bool, typer.Option("--force", help="Discard all that was done in the app.")] = False,
+) -> None:
     """Make the project files the running version."""
     open_project()
     from tidemill.actions.actor import COMMAND_LINE
     from tidemill.actions.apply import apply_files
 
-    changes = apply_files(COMMAND_LINE, dry_run=dry_run)
-    for change in changes:
+    applied = apply_files(COMMAND_LINE, dry_run=dry_run, force=force)
+    for change in applied.changes:
         sign, colour = SIGNS[change.verb]
         say(f"{sign} {change.kind} {change.name}", colour=colour)
         for line in change.diff if change.verb == "change" else ():
             say(f"    {line}")
-    total = f"{len(changes)} {'changes' if changes[1:] else 'change'}"
-    say("Nothing to change." if not changes else f"Would apply {total}." if dry_run else f"Applied {total}.")
+    for kept in applied.kept:
+        say(f"Kept {kept}. `tidemill export --write` puts that in the files.")
+    for warning in applied.warnings:
+        say(warning, aside=True, colour="yellow")
+    total = f"{len(applied.changes)} {'changes' if applied.changes[1:] else 'change'}"
+    say("Nothing to change." if not applied.changes else f"Would apply {total}." if dry_run else f"Applied {total}.")
+
+
+@app.command()
+def export(
+    write: Annotated[bool, typer.Option("--write", help="Replace the project's own files instead.")] = False,
+    to: Annotated[Path | None, typer.Option(metavar="DIR", help="Write the files to this folder instead.")] = None,
+) -> None:
+    """Print all that is defined as one tidemill.yaml, without secrets."""
+    actor, workspace = enter()
+    from tidemill.actions.export import export_files, export_text
+
+    if write and not workspace.from_files:
+        raise BadInput(f"The project files describe another workspace than {workspace.name}. Use --to DIR.")
+    if not (write or to):
+        return print(export_text(actor, workspace), end="")
+    attic = export_files(actor, workspace, folder := to.resolve() if to else project_home().project)
+    return say(f"Wrote the files in {folder}." + (f" Those that they replace are in {attic}." if attic else ""))
+
+
+@app.command()
+def check() -> None:
+    """Check the project files. It needs no secrets, and changes nothing."""
+    from tidemill.spec.files import check_project
+
+    project, unchecked = check_project(project_home().project)
+    for name in unchecked:
+        say(f"The connection {name} has variables that are not set, so only its keys were checked.", aside=True)
+    say(f"The project is fine. Jobs: {len(project.jobs)}. Models: {len(project.models)}.")
+
+
+@app.command()
+def schema() -> None:
+    """Print the JSON Schema of tidemill.yaml, for an editor's completion."""
+    from tidemill.spec.schema import project_schema
+
+    print_json(project_schema())

@@ -212,7 +212,7 @@ class Board:
         if not job.runs:
             return
         run = job.runs[0]
-        if run.started is None and run.version is not job.version and not run.stopping:
+        if run.started is None and run.version is not job.version and not (run.stopping or job.plan.ad_hoc):
             self._flow.dismiss(run)
             run.version = job.version
             self.changes.runs[run] = None
@@ -260,7 +260,7 @@ class Board:
 
     def _grid_allows(self, run: Run, now: datetime) -> bool:
         limits = run.job.workspace.limits
-        if limits.grid is None:
+        if limits.grid is None or run.version.plan.ad_hoc:
             run.tick = None
             return True
         # A tick counts if the run was waiting for it, or its slot fell on it, and it has only just passed.
@@ -312,7 +312,7 @@ class Board:
         if run.started is None and (run.trigger is Trigger.AFTER or job.plan.stale) and not job.idle:
             job.owed_to = ""  # or it would only come straight back
             self.changes.jobs[job] = None
-        if run.started or run.status is Status.FAILED:
+        if (run.started or run.status is Status.FAILED) and not job.plan.ad_hoc:
             record_health(run, now, self.changes)
         elif run.trigger is Trigger.PROBE:
             job.probe_at = job.probe_at and now + GRACE

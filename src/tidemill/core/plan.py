@@ -48,6 +48,8 @@ class Plan:
     max_age: timedelta | None = None
     # For a delivery, what it does about stale data.
     stale: Literal["wait", "send", "skip"] | None = None
+    # A model run: someone is waiting for their statement. It keeps its own plan, and no grid or alert applies.
+    ad_hoc: bool = False
 
 
 @dataclass(frozen=True, slots=True)

@@ -15,13 +15,15 @@ log = logging.getLogger(__name__)
 def apply_or_keep() -> None:
     """A mistake leaves the previous version running, if there is one."""
     try:
-        changes = apply_files(Actor("files"), if_changed=True)
+        applied = apply_files(Actor("files"), if_changed=True)
     except BadInput as error:
         if project_workspace() is None:
             raise
         log.error("%s\nThe previous version keeps running.", error)
     else:
-        if changes:
+        for warning in applied.warnings:
+            log.warning(warning)
+        if changes := applied.changes:
             named = ", ".join(f"{change.verb} {change.kind} {change.name}" for change in changes[:3])
             log.info("Applied the files: %s%s.", named, f" and {len(changes) - 3} more" if changes[3:] else "")
 

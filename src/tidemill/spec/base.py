@@ -39,6 +39,10 @@ class Definition(BaseModel):
         extra="forbid", frozen=True, defer_build=True, serialize_by_alias=True, coerce_numbers_to_str=True
     )
 
+    def written(self) -> dict[str, Any]:
+        """What was said, in its plainest form: validating this gives the same definition."""
+        return self.model_dump(mode="json", exclude_unset=True)
+
     @model_validator(mode="before")
     @classmethod
     def _known_keys(cls, data: Any) -> Any:

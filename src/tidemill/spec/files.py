@@ -1,5 +1,7 @@
 """Reads a project's files into one checked project. Each mistake is reported with its file and line."""
 
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -12,13 +14,27 @@ from tidemill.spec.folder import DOTENV, PROJECT_FILE, job_files, model_files
 from tidemill.spec.job import Job
 from tidemill.spec.mistakes import mistakes
 from tidemill.spec.project import Project, ProjectFile
-from tidemill.spec.variables import environment, fill
+from tidemill.spec.secrets import in_outline, prefix_of
+from tidemill.spec.variables import environment, fill, missing
 
 MAX_REPORTED = 20
 
 
 def read_project(folder: Path) -> Project:
-    return ProjectFiles(folder).read()
+    files = ProjectFiles(folder)
+    with files.explaining():
+        return files.parse().resolve()
+
+
+def check_project(folder: Path) -> tuple[Project, list[str]]:
+    """Without its secrets. Also returns the connections that could be checked only in part for want of them."""
+    files = ProjectFiles(folder)
+    with files.explaining():
+        return files.parse(lenient=True).resolve(), files.unchecked
+
+
+def _default_file(model: str) -> str:
+    return f"models/{model.replace('.', '/', 1)}.sql"
 
 
 class ProjectFiles:
@@ -31,17 +47,39 @@ class ProjectFiles:
         self.written: dict[str, Any] = dict(self._main.data)
         # For each model whose SQL is in a file, that file.
         self.sql_files: dict[str, str] = {}
+        # For each connection, the variables that it could draw on.
+        self.variables: dict[str, dict[str, str]] = {}
+        self.unchecked: list[str] = []
         # For each job from the jobs folder: its file, and the keys that lead to it there.
         self._job_homes: dict[str, tuple[Document, Place]] = {}
 
-    def read(self) -> Project:
+    @property
+    def other_sql_files(self) -> list[str]:
+        """Those that are not where a model's name leads."""
+        return sorted(file for name, file in self.sql_files.items() if file != _default_file(name))
+
+    def parse(self, remembered: Mapping[str, Mapping[str, str]] = {}, *, lenient: bool = False) -> ProjectFile:
+        """`remembered` has, by connection, values for variables that are not set."""
+        self.written = dict(self._main.data)
+        self._add_jobs()
+        self._add_models()
+        dotenv = environment(read_text(self._folder / DOTENV, DOTENV) if (self._folder / DOTENV).is_file() else "")
+        connections = {}
+        for name, written in self._section("connections").items():
+            own = {key: value for key, value in remembered.get(name, {}).items() if key.startswith(prefix_of(name))}
+            variables = self.variables[name] = own | dotenv
+            with within("connections", name):
+                if lenient and missing(written, variables):
+                    self.unchecked.append(name)
+                    connections[name] = in_outline(written, variables)
+                else:
+                    connections[name] = fill(written, variables)
+        return ProjectFile.model_validate(self.written | {"connections": connections})
+
+    @contextmanager
+    def explaining(self) -> Iterator[None]:
         try:
-            self._add_jobs()
-            self._add_models()
-            dotenv = read_text(self._folder / DOTENV, DOTENV) if (self._folder / DOTENV).is_file() else ""
-            with within("connections"):
-                connections = fill(self._section("connections"), environment(dotenv))
-            return ProjectFile.model_validate(self.written | {"connections": connections}).resolve()
+            yield
         except (ValidationError, Mistake) as error:
             lines = dict.fromkeys(self._report(mistake) for mistake in mistakes(error)[:MAX_REPORTED])
             raise BadInput("\n".join(lines)) from None
@@ -88,7 +126,7 @@ class ProjectFiles:
                     models[name] = self._with_sql(name, model)
 
     def _with_sql(self, name: str, model: dict[str, Any]) -> dict[str, Any]:
-        file = str(model.get("file") or f"models/{name.replace('.', '/', 1)}.sql")
+        file = str(model.get("file") or _default_file(name))
         exists = (self._folder / file).is_file()
         if "sql" in model:
             if exists or "file" in model:
@@ -106,6 +144,8 @@ class ProjectFiles:
             document, prefix = self._job_homes[name]
             place = (*prefix, *mistake.place[2:])
         line, found = document.find(place)
+        if name and section != "workspace" and str(name) not in self.written.get(str(section), [name]):
+            return f"That would break {section} {name}, which is defined in the app: {mistake}"
         if section == "models" and name in self.sql_files and (rest[0] == "sql" or len(found) < 2):
             # A place in SQL ends with its line.
             return f"{self.sql_files[name]}:{rest[1] if rest[0] == 'sql' and rest[1] else 1}: {mistake}"

@@ -76,6 +76,10 @@ class Model(Definition):
     cache: Annotated[Cache | None, BeforeValidator(_switch)] = None
     checks: Checks | None = None
 
+    def written(self) -> dict[str, Any]:
+        """Where its SQL was kept is no part of it."""
+        return self.model_dump(mode="json", exclude_unset=True, exclude={"file"})
+
 
 def resolve_models(models: Mapping[str, Model], connections: Mapping[str, Connection]) -> dict[str, Model]:
     """Checks names, SQL and references, and completes `reads`. A `Mistake`'s place starts with the model's name."""

@@ -20,6 +20,10 @@ def environment(dotenv: str) -> dict[str, str]:
     return {name: value for name, value in values.items() if value is not None} | dict(os.environ)
 
 
+def missing(value: Any, variables: Mapping[str, str]) -> bool:
+    return any(not escaped and name not in variables for escaped, name in VARIABLE.findall(str(value)))
+
+
 def fill(value: Any, variables: Mapping[str, str]) -> Any:
     def look_up(match: re.Match[str]) -> str:
         escaped, name = match.groups()

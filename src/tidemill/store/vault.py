@@ -62,6 +62,11 @@ def sign(value: object) -> str:
     return salted_hmac("vault", msgspec.json.encode(value, order="sorted"), algorithm="sha256").hexdigest()
 
 
+def digest(value: object) -> str:
+    """Of something that holds no secret. Unlike a signature, it outlasts a change of key."""
+    return hashlib.sha256(msgspec.json.encode(value, order="sorted")).hexdigest()[:20]
+
+
 def new_token(prefix: str) -> str:
     return f"{prefix}_{secrets.token_urlsafe(32)}"
 

@@ -17,7 +17,7 @@ FAULTS = {
     "update raw.orders set status = 'lost'": r"accepted_values\(status\): 1 row.*\n.*status=lost",
     "update raw.orders set customer = 8": r"references\(customer\): 1 row with no match in raw.customers.id",
     "delete from raw.orders": "row_count: 0, and it should be at least 1",
-    "update raw.orders set day = day - 3": r"freshness\(day\): the latest is 20",
+    "update raw.orders set day = day - 3": r"freshness\(day\): the latest is \d+[dh] .* old",
     "update raw.orders set id = -1": r"positive: 1 row.\n  id=-1",
 }
 RESET = "delete from raw.orders; insert into raw.orders values (1, 'paid', 7, current_date)"

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Annotated, Any, ClassVar, Literal
 from urllib.parse import parse_qsl, unquote, urlsplit
 
-from pydantic import BaseModel, BeforeValidator, Field, SerializeAsAny
+from pydantic import BaseModel, BeforeValidator, Field, SerializeAsAny, WithJsonSchema
 
 from tidemill.spec.base import Definition, Mistake, within
 from tidemill.spec.kinds import Kinds
@@ -15,7 +15,7 @@ Use = Literal["source", "warehouse", "folder", "outbox"]
 WAREHOUSE = "warehouse"
 SECRET_PARAMETERS = ("password", "secret", "token", "key", "sig")
 
-Secret = Annotated[str, Field(repr=False, json_schema_extra={"writeOnly": True})]
+Secret = Annotated[str, WithJsonSchema({"type": "string", "writeOnly": True})]
 
 connection_kinds: Kinds[type["Connection"]] = Kinds("connection")
 
@@ -51,7 +51,9 @@ def _secrets(value: object, secret: bool = False) -> Iterator[str]:
             if name.endswith("url") and isinstance(item, str):
                 yield from _url_secrets(item)
             # In a union, list or mapping, the mark stays on the inner annotation.
-            yield from _secrets(item, secret or not field.repr or "writeOnly" in repr(field.annotation))
+            yield from _secrets(
+                item, secret or "writeOnly" in repr((field.annotation, field.metadata, field.json_schema_extra))
+            )
     elif isinstance(value, dict | list):
         for item in value.values() if isinstance(value, dict) else value:
             yield from _secrets(item, secret)

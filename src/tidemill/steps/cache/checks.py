@@ -107,4 +107,5 @@ class Checker:
                 age = f"it was last written {format_elapsed(now - newest)} ago" if newest else "it has not been written"
             else:
                 age = f"the latest is {format_elapsed(now - newest)} old" if newest else "the latest is missing"
-            yield f"freshness({wanted.table or wanted.column}): {age}, and the limit is {format_duration(wanted.within)}."
+            limit = format_duration(wanted.within)
+            yield f"freshness({wanted.table or wanted.column}): {age}, and the limit is {limit}."

@@ -9,7 +9,7 @@ import msgspec
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
-from tantivy import Document, IndexWriter
+from tantivy import Document, IndexWriter, Query
 
 from tidemill.core.errors import TidemillError
 from tidemill.spec.index import IndexStep, Searchable
@@ -57,8 +57,8 @@ def run(step: IndexStep, context: Context) -> Result:
     kept = pa.concat_arrays(seen)
     _check(index, keys, len(_digests(current)) if not keys else 0)
     gone = old.filter(pc.invert(pc.is_in(old, kept))) if base else old
-    for digest in gone.to_pylist():
-        writer.delete_documents_by_term(DIGEST, digest)
+    if len(gone):
+        writer.delete_documents_by_query(Query.term_set_query(layout.schema(), DIGEST, gone.to_pylist()))
     writer.commit()
     writer.wait_merging_threads()
     (draft / LAYOUT).write_bytes(msgspec.json.encode(layout))

@@ -1,9 +1,8 @@
 import django.db.models.deletion
 import django.utils.timezone
+import tidemill.core.states
 from django.conf import settings
 from django.db import migrations, models
-
-import tidemill.core.states
 
 
 class Migration(migrations.Migration):
@@ -44,6 +43,7 @@ class Migration(migrations.Migration):
                 ("state", models.TextField(default=tidemill.core.states.JobState["ACTIVE"])),
                 ("removed", models.BooleanField(default=False)),
                 ("deleted", models.BooleanField(default=False)),
+                ("ad_hoc", models.BooleanField(default=False)),
                 ("webhook_digest", models.TextField(default="")),
                 ("schedule", models.JSONField(null=True)),
                 ("slots_after", models.DateTimeField(default=django.utils.timezone.now)),
@@ -314,6 +314,7 @@ class Migration(migrations.Migration):
                 ("revision", models.BigIntegerField(default=0)),
                 ("fingerprint", models.TextField(default="")),
                 ("sql_files", models.JSONField(default=list)),
+                ("filed", models.JSONField(default=dict)),
                 (
                     "parent",
                     models.ForeignKey(

@@ -21,6 +21,8 @@ class Workspace(models.Model):
     # Of the files last applied, so that unchanged ones need not be parsed again.
     fingerprint = models.TextField(default="")
     sql_files = models.JSONField(default=list)
+    # A digest of each definition as the files last had it, to tell their changes from the app's.
+    filed = models.JSONField(default=dict)
 
     @cached_property
     def limits(self) -> Limits:
@@ -31,7 +33,7 @@ class Connection(models.Model):
     workspace = models.ForeignKey(Workspace, models.CASCADE, related_name="connections")
     name = models.TextField()
     kind = models.TextField()
-    # As written, with variables unfilled and secrets masked: safe to show.
+    # As written, with a variable in the place of each secret: safe to show.
     definition = models.JSONField()
     # The definition that steps use, and the secrets in it.
     sealed = models.TextField()
@@ -67,6 +69,8 @@ class Job(models.Model):
     removed = models.BooleanField(default=False)
     # Housekeeping erases it, with its history and logs.
     deleted = models.BooleanField(default=False)
+    # Not a job that anyone defined: it carries model runs, one at a time, each with a version of its own.
+    ad_hoc = models.BooleanField(default=False)
     webhook_digest = models.TextField(default="")
 
     # The scheduler's own; `core.records.Job` says what each means.

@@ -49,11 +49,11 @@ class JobInfo:
 
 
 def jobs_of(workspace: Workspace) -> QuerySet[Job]:
-    return workspace.jobs.filter(removed=False).select_related("version").order_by("position", "id")
+    return workspace.jobs.filter(removed=False, ad_hoc=False).select_related("version").order_by("position", "id")
 
 
 def find_job(workspace: Workspace, name: str, *, or_removed: bool = False) -> Job:
-    jobs = workspace.jobs.filter(deleted=False) if or_removed else jobs_of(workspace)
+    jobs = workspace.jobs.filter(deleted=False, ad_hoc=False) if or_removed else jobs_of(workspace)
     try:
         return jobs.get(name=name)
     except Job.DoesNotExist:
