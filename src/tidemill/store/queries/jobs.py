@@ -92,7 +92,7 @@ def describe_jobs(workspace: Workspace, jobs: Iterable[Job] | None = None) -> li
                 timezone=plan.timezone,
                 after=list(plan.after),
                 upstream=list(plan.upstream),
-                when=_when(job),
+                when=triggers_in_words(job),
                 next_start=next_start(schedule, max(now, job.slots_after)) if schedule else None,
                 waiting=(shown.reason if shown and shown.status == Status.PENDING else job.waiting) or None,
                 failures=job.failures,
@@ -102,7 +102,7 @@ def describe_jobs(workspace: Workspace, jobs: Iterable[Job] | None = None) -> li
     return described
 
 
-def _when(job: Job) -> str:
+def triggers_in_words(job: Job) -> str:
     plan, definition = job.current.plan, job.current.definition
     triggers = [
         plan.schedule and plan.schedule.words,

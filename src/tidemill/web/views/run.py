@@ -1,0 +1,100 @@
+"""A run with its steps and logs, beside a list or as a page."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import timedelta
+
+from django.http import FileResponse, HttpResponse
+from django.utils.http import content_disposition_header
+
+from tidemill.core.errors import NotFound
+from tidemill.core.states import Status
+from tidemill.store.models import Run
+from tidemill.store.queries.logs import attempt_log
+from tidemill.store.queries.runs import RunInfo, StepInfo, describe_run, find_run
+from tidemill.store.reports import report_file
+from tidemill.web.logs import view_log
+from tidemill.web.paging import Window, window
+from tidemill.web.visit import Visit, page
+
+STEPS = 100
+LINES = 500
+
+
+@dataclass
+class RunPanel:
+    row: Run
+    run: RunInfo
+    steps: Window[StepInfo]
+    # The step whose log is shown.
+    step: StepInfo | None
+    # What the steps' time bars are shares of.
+    length: timedelta
+    report: str | None
+    connection_kinds: dict[str, str]
+
+    def connections(self, step: StepInfo) -> str:
+        names = self.row.version.plan.steps[step.position].connections
+        kinds = self.connection_kinds
+        return ", ".join(f"{name} ({kinds[name]})" if kinds.get(name, name) != name else name for name in names)
+
+
+def run_panel(visit: Visit, row: Run) -> RunPanel:
+    run, report = describe_run(row), None
+    step = next((each for each in run.steps if each.name == visit.text("step")), None) or _most_telling(run.steps)
+    steps = run.steps
+    if visit.text("order") == "actual":
+        steps = sorted(steps, key=lambda each: (each.actual_position is None, each.actual_position))
+    start = visit.number("steps")
+    if start is None and step:
+        start = [each.position for each in steps].index(step.position) // STEPS * STEPS
+    if run.stage == "deliver":
+        with suppress(NotFound):
+            report = report_file(row).name
+    return RunPanel(
+        row=row,
+        run=run,
+        steps=window(steps, start, STEPS),
+        step=step,
+        length=max((run.ended or visit.clock.now) - (run.started or run.requested), timedelta(microseconds=1)),
+        report=report,
+        connection_kinds=dict(row.workspace.connections.values_list("name", "kind")),
+    )
+
+
+def _most_telling(steps: list[StepInfo]) -> StepInfo | None:
+    begun = [step for step in steps if step.history]
+    telling = (step for status in (Status.FAILED, Status.RUNNING) for step in begun if step.status is status)
+    return next(telling, (begun or steps or [None])[-1 if begun else 0])
+
+
+@page
+def run(visit: Visit, id: int) -> HttpResponse:
+    panel = run_panel(visit, find_run(visit.workspace, id))
+    step, line = panel.step, visit.number("line")
+    attempt = _attempt(visit, step) if step else 0
+    text = attempt_log(panel.row, step, attempt) if step and attempt else ""
+    start = max(line - LINES // 2, 0) if line else visit.number("from")
+    log = view_log(text, LINES, visit.text("q"), start)
+    return visit.render("run/page.html", panel=panel, attempt=attempt, log=log, tail=start is None)
+
+
+@page
+def download_log(visit: Visit, id: int) -> HttpResponse:
+    row = find_run(visit.workspace, id)
+    step = next((step for step in describe_run(row).steps if step.name == visit.text("step") and step.history), None)
+    if step is None:
+        raise NotFound(f"Run {id} has no log for a step named '{visit.text('step')}'.")
+    attempt = _attempt(visit, step)
+    disposition = content_disposition_header(True, f"run-{id}-{step.name}-{attempt}.log") or ""
+    headers = {"Content-Type": "text/plain; charset=utf-8", "Content-Disposition": disposition}
+    return HttpResponse(attempt_log(row, step, attempt), headers=headers)
+
+
+@page
+def download_report(visit: Visit, id: int) -> FileResponse:
+    return FileResponse(report_file(find_run(visit.workspace, id)).open("rb"), as_attachment=True)
+
+
+def _attempt(visit: Visit, step: StepInfo) -> int:
+    return min(visit.number("attempt") or step.attempts, step.attempts)

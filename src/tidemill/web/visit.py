@@ -1,0 +1,116 @@
+"""One request for a workspace's page: who is looking, at what, and the addresses that lead on from there."""
+
+from collections.abc import Callable, Collection
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import date
+from functools import cached_property, wraps
+from typing import Any
+from urllib.parse import urlencode
+
+from django.contrib.auth.decorators import login_required
+from django.http import HttpRequest, HttpResponse, HttpResponseBase
+from django.shortcuts import redirect, render
+from django.urls import NoReverseMatch, reverse
+from django.utils.http import url_has_allowed_host_and_scheme
+from django.views.decorators.http import require_http_methods
+
+from tidemill.actions.actor import Actor
+from tidemill.core.errors import BadInput
+from tidemill.store.models import Role, User, Workspace
+from tidemill.store.requests import await_scheduler
+from tidemill.web.clock import Clock, zones
+from tidemill.web.frame import frame_of
+
+View = Callable[..., HttpResponseBase]
+
+
+@dataclass
+class Visit:
+    request: HttpRequest
+    actor: Actor
+    workspace: Workspace
+
+    @cached_property
+    def can_change(self) -> bool:
+        return self.actor.may(Role.ADMIN, self.workspace)
+
+    @cached_property
+    def clock(self) -> Clock:
+        browser = self.request.COOKIES.get("tidemill_zone", "")
+        return Clock(browser if browser and browser in zones() else self.workspace.limits.timezone)
+
+    def text(self, name: str) -> str:
+        return self.request.GET.get(name, "").strip()
+
+    def choice(self, name: str, choices: Collection[str], default: str = "") -> str:
+        return self.text(name) if self.text(name) in choices else default
+
+    def number(self, name: str) -> int | None:
+        return whole_number(self.text(name))
+
+    def day(self, name: str) -> date | None:
+        if not (text := self.text(name)):
+            return None
+        with suppress(ValueError):
+            if 1970 <= (day := date.fromisoformat(text)).year <= 2999:
+                return day
+        raise BadInput(f"'{text}' is not a date from 1970 to 2999. Write it as 2027-03-22.")
+
+    def url(self, page: str, /, *arguments: object, within: str = "", **query: object) -> str:
+        """Of a page in this workspace, or `within` another."""
+        return _with_query(reverse(page, args=[within or self.workspace.name, *arguments]), query)
+
+    def url_if_any(self, page: str, /, *arguments: object, **query: Any) -> str | None:
+        try:
+            return self.url(page, *arguments, **query)
+        except NoReverseMatch:
+            return None
+
+    def here(self, **changes: object) -> str:
+        """This page, with some of its query changed. None drops a name."""
+        return _with_query(self.request.path, self.request.GET.dict() | changes)
+
+    def render(self, template: str, **context: Any) -> HttpResponse:
+        shared = {"visit": self, "clock": self.clock, "frame": frame_of(self.actor, self.workspace)}
+        return render(self.request, template, shared | context)
+
+    def back(self) -> HttpResponse:
+        """To the page that an action came from, once that can show its effect."""
+        await_scheduler()
+        return redirect(local_address(self.request.POST.get("next")) or self.url("pipeline"))
+
+
+def page(view: View, methods: tuple[str, ...] = ("GET", "HEAD")) -> View:
+    """The view takes a `Visit`, made only for a signed-in member, in place of the request and the workspace."""
+
+    @require_http_methods(list(methods))
+    @login_required
+    @wraps(view)
+    def enter(request: HttpRequest, workspace: str, **arguments: Any) -> HttpResponseBase:
+        actor = actor_of(request)
+        return view(Visit(request, actor, actor.workspace(workspace)), **arguments)
+
+    return enter
+
+
+def action(view: View) -> View:
+    return page(view, ("POST",))
+
+
+def actor_of(request: HttpRequest) -> Actor:
+    assert isinstance(request.user, User)
+    return Actor("web", request.user)
+
+
+def whole_number(text: str) -> int | None:
+    return int(text) if text.isdecimal() and len(text) <= 18 else None
+
+
+def local_address(address: str | None) -> str | None:
+    return address if address and address[0] == "/" and url_has_allowed_host_and_scheme(address, None) else None
+
+
+def _with_query(path: str, query: dict[str, Any]) -> str:
+    kept = {name: value for name, value in query.items() if value not in (None, "")}
+    return f"{path}?{urlencode(kept)}" if kept else path
