@@ -7,6 +7,7 @@ from ninja import Router
 from pydantic import Field
 
 from tidemill.actions import runs
+from tidemill.actions.acknowledge import acknowledge_run
 from tidemill.api.base import answer, enter
 from tidemill.store.queries.jobs import find_job
 from tidemill.store.queries.runs import LARGEST_ID, PAGE, RunInfo, describe_run, describe_runs, find_run, list_runs
@@ -49,3 +50,9 @@ def retry_run(request: HttpRequest, workspace: str, id: int, step: str | None = 
     runs.retry_run(*enter(request, workspace), id, step)
     await_scheduler()
     return get_run(request, workspace, id)
+
+
+@router.post("/workspaces/{workspace}/runs/{id}/ack", response=RunInfo)
+def ack_run(request: HttpRequest, workspace: str, id: int) -> HttpResponse:
+    """Takes a failed run off the Failed tab. It stays failed."""
+    return answer(describe_run(acknowledge_run(*enter(request, workspace), id)))

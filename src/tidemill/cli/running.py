@@ -69,6 +69,15 @@ def cancel(run: RunId) -> None:
 
 
 @app.command()
+def ack(run: RunId) -> None:
+    """Acknowledge a failed run, which takes it off the Failed tab."""
+    actor, workspace = enter()
+    from tidemill.actions.acknowledge import acknowledge_run
+
+    say(f"Run {run} of {acknowledge_run(actor, workspace, run).job.name} is acknowledged.")
+
+
+@app.command()
 def backfill(
     job: JobName,
     start: Annotated[str | None, typer.Option("--from", metavar="D", help="A day or a time, included.")] = None,

@@ -114,6 +114,7 @@ class Migration(migrations.Migration):
                 ("number", models.IntegerField()),
                 ("saved", models.DateTimeField(default=django.utils.timezone.now)),
                 ("rescheduled", models.DateTimeField()),
+                ("outline_data", models.TextField()),
                 ("definition", models.JSONField()),
                 ("plan_data", models.TextField()),
                 (
@@ -169,6 +170,7 @@ class Migration(migrations.Migration):
                 ("as_of", models.JSONField(default=dict)),
                 ("retried", models.DateTimeField(null=True)),
                 ("stopping", models.TextField(null=True)),
+                ("acknowledged", models.DateTimeField(null=True)),
                 (
                     "job",
                     models.ForeignKey(
@@ -349,6 +351,41 @@ class Migration(migrations.Migration):
                 ),
             ],
         ),
+        migrations.CreateModel(
+            name="Tag",
+            fields=[
+                (
+                    "pk",
+                    models.CompositePrimaryKey(
+                        "workspace_id",
+                        "facet",
+                        "value",
+                        "version_id",
+                        blank=True,
+                        editable=False,
+                        primary_key=True,
+                        serialize=False,
+                    ),
+                ),
+                ("facet", models.TextField()),
+                ("value", models.TextField()),
+                (
+                    "version",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE, related_name="tags", to="store.jobversion"
+                    ),
+                ),
+                (
+                    "workspace",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="tags",
+                        to="store.workspace",
+                    ),
+                ),
+            ],
+        ),
         migrations.AddField(
             model_name="run",
             name="workspace",
@@ -481,6 +518,37 @@ class Migration(migrations.Migration):
         migrations.AddIndex(
             model_name="run",
             index=models.Index(condition=models.Q(("ended", None)), fields=["job", "ended"], name="runs_not_ended"),
+        ),
+        migrations.AddIndex(
+            model_name="run",
+            index=models.Index(
+                condition=models.Q(("ended__isnull", False)),
+                fields=["workspace", "ended", "status", "job", "started"],
+                name="runs_by_end",
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="run",
+            index=models.Index(
+                condition=models.Q(("ended__isnull", False)), fields=["job", "status", "id"], name="runs_by_outcome"
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="run",
+            index=models.Index(
+                condition=models.Q(
+                    ("status", "failed"),
+                    models.Q(("acknowledged", None), ("acknowledged__lt", models.F("ended")), _connector="OR"),
+                ),
+                fields=["workspace", "id", "job"],
+                name="runs_to_review",
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="run",
+            index=models.Index(
+                condition=models.Q(("requested_by__isnull", False)), fields=["requested_by", "id"], name="runs_of_user"
+            ),
         ),
         migrations.AddConstraint(
             model_name="model",

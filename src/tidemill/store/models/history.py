@@ -5,6 +5,10 @@ from django.db import models
 from tidemill.core.states import Status
 from tidemill.store.models.definitions import Job, JobVersion, Workspace
 
+# Failed, and not acknowledged since it last did.
+TO_REVIEW = models.Q(status="failed") & (models.Q(acknowledged=None) | models.Q(acknowledged__lt=models.F("ended")))
+ENDED = models.Q(ended__isnull=False)
+
 
 class Run(models.Model):
     """`core.records.Run` says what the fields mean."""
@@ -37,12 +41,23 @@ class Run(models.Model):
     as_of = models.JSONField(default=dict)
     retried = models.DateTimeField(null=True)
     stopping = models.TextField(null=True)
+    # The end of the failure that someone has seen. The scheduler never writes it.
+    acknowledged = models.DateTimeField(null=True)
 
     class Meta:
         indexes = [
             models.Index(fields=["workspace", "id"], name="runs_of_workspace"),
             models.Index(fields=["job", "id"], name="runs_of_job"),
             models.Index(fields=["job", "ended"], condition=models.Q(ended=None), name="runs_not_ended"),
+            # For the pages. Each is partial, so that a run enters it at most once rather than at every change.
+            models.Index(
+                fields=["workspace", "ended", "status", "job", "started"], condition=ENDED, name="runs_by_end"
+            ),
+            models.Index(fields=["job", "status", "id"], condition=ENDED, name="runs_by_outcome"),
+            models.Index(fields=["workspace", "id", "job"], condition=TO_REVIEW, name="runs_to_review"),
+            models.Index(
+                fields=["requested_by", "id"], condition=models.Q(requested_by__isnull=False), name="runs_of_user"
+            ),
         ]
 
 

@@ -6,10 +6,11 @@ from dataclasses import dataclass, field
 from datetime import date, datetime
 
 import msgspec
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 
 from tidemill.core.dispatch import FOR_A_WORKER
 from tidemill.core.errors import NotFound
+from tidemill.core.outline import Facet, JobType
 from tidemill.core.plan import Plan
 from tidemill.core.records import Attempt
 from tidemill.core.states import ACTIVE, Cause, Status, Trigger
@@ -57,7 +58,8 @@ class ExtractInfo:
 @dataclass
 class RunInfo:
     id: int
-    job: str
+    # None for a model run.
+    job: str | None
     title: str
     stage: str
     version: int
@@ -76,12 +78,37 @@ class RunInfo:
     # What it waits for, or why it was skipped.
     reason: str | None
     warnings: list[str]
+    # Someone has seen its latest failure.
+    acknowledged: bool
     steps: list[StepInfo]
     extracts: list[ExtractInfo]
+    # From its version's `Outline`.
+    type: JobType
+    graphs: list[str]
+    connections: list[str]
+    models: list[str]
+    reads: list[str]
+    writes: list[str]
+    sql: str
+    door: str | None
+
+    @property
+    def name(self) -> str:
+        return self.job or self.title
 
 
 def runs_of(workspace: Workspace) -> QuerySet[Run]:
     return workspace.runs.filter(job__deleted=False).select_related("job", "requested_by")
+
+
+def tagged(workspace: Workspace, facet: Facet, *values: str) -> Q:
+    """A filter for jobs or runs: their version's outline has one of the values."""
+    return Q(version__in=workspace.tags.filter(facet=facet, value__in=values).values("version_id"))
+
+
+def tag_values(workspace: Workspace, facet: Facet) -> list[str]:
+    """What a filter can offer."""
+    return list(workspace.tags.filter(facet=facet).order_by("value").values_list("value", flat=True).distinct())
 
 
 def find_run(workspace: Workspace, run_id: int) -> Run:
@@ -107,7 +134,9 @@ def describe_run(run: Run) -> RunInfo:
 def describe_runs(runs: Iterable[Run], *, steps: bool = True) -> list[RunInfo]:
     runs = list(runs)
     unknown = {run.version_id for run in runs if not Run.version.is_cached(run)}
-    versions = (JobVersion.objects.all() if steps else JobVersion.objects.only("number")).in_bulk(unknown)
+    versions = (JobVersion.objects.all() if steps else JobVersion.objects.only("number", "outline_data")).in_bulk(
+        unknown
+    )
     rows: dict[int, list[Step]] = defaultdict(list)
     extracts: dict[int, list[ExtractInfo]] = defaultdict(list)
     if steps and (begun := [run.id for run in runs if run.started or run.ended]):
@@ -121,11 +150,11 @@ def describe_runs(runs: Iterable[Run], *, steps: bool = True) -> list[RunInfo]:
         version = versions.get(run.version_id) or run.version
         # A slot that was passed over has no steps to show.
         shown = _steps(run, version.plan, rows[run.id]) if steps and (rows[run.id] or not run.ended) else []
-        described.append(_run(run, version.number, shown, extracts[run.id]))
+        described.append(_run(run, version, shown, extracts[run.id]))
     return described
 
 
-def _run(run: Run, version: int, steps: list[StepInfo], extracts: list[ExtractInfo]) -> RunInfo:
+def _run(run: Run, version: JobVersion, steps: list[StepInfo], extracts: list[ExtractInfo]) -> RunInfo:
     by_whom = str(run.requested_by) if run.requested_by else None
     by_what = {
         Trigger.AFTER: f"After {run.after}",
@@ -133,12 +162,13 @@ def _run(run: Run, version: int, steps: list[StepInfo], extracts: list[ExtractIn
         Trigger.FILES: "New files",
         Trigger.MANUAL: "Command line",
     }
+    outline = version.outline
     return RunInfo(
         id=run.id,
-        job=run.job.name,
-        title=run.job.title,
+        job=None if run.job.ad_hoc else run.job.name,
+        title=outline.title or run.job.title,
         stage=run.job.stage,
-        version=version,
+        version=1 if run.job.ad_hoc else version.number,
         status=Status(run.status),
         trigger=Trigger(run.trigger),
         started_by=by_whom or by_what.get(Trigger(run.trigger), run.trigger.capitalize()),
@@ -153,8 +183,17 @@ def _run(run: Run, version: int, steps: list[StepInfo], extracts: list[ExtractIn
         cause=Cause(run.cause) if run.cause else None,
         reason=run.reason or None,
         warnings=run.warnings,
+        acknowledged=bool(run.acknowledged and run.ended and run.acknowledged >= run.ended),
         steps=steps,
         extracts=extracts,
+        type=outline.type,
+        graphs=outline.graphs,
+        connections=outline.connections,
+        models=outline.models,
+        reads=outline.reads,
+        writes=outline.writes,
+        sql=outline.sql,
+        door=outline.door or None,
     )
 
 
