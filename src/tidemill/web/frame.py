@@ -13,6 +13,7 @@ from tidemill.core.clock import next_tick
 from tidemill.engine.scheduler import Scheduler
 from tidemill.store.models import Workspace
 from tidemill.store.queries.alerts import alert_trouble
+from tidemill.store.queries.history import count_to_review
 from tidemill.store.queries.usage import budget_of
 
 
@@ -27,6 +28,8 @@ class Entry(NamedTuple):
 
 NAV = [
     Entry("pipeline", "Pipeline", "workflow"),
+    Entry("schedule", "Schedule", "calendar-clock"),
+    Entry("runs", "Runs", "activity"),
 ]
 
 
@@ -35,16 +38,18 @@ class Frame:
     nav: list[Entry]
     # The user's workspaces, each with its depth in their tree.
     tree: list[tuple[Workspace, int]]
+    to_review: int
     budget: Budget | None
     alert_trouble: str | None
     scheduler_alive: bool
     next_tick: datetime | None
 
 
-def frame_of(actor: Actor, workspace: Workspace) -> Frame:
+def frame_of(actor: Actor, workspace: Workspace, family: list[Workspace]) -> Frame:
     return Frame(
         nav=NAV,
         tree=list(tree_of(actor.workspaces())),
+        to_review=count_to_review([each.id for each in family]),
         budget=budget_of(workspace),
         alert_trouble=alert_trouble(workspace),
         scheduler_alive=Scheduler.is_healthy(),

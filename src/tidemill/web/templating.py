@@ -1,5 +1,6 @@
 """The templates' environment, and the words and shapes that they share."""
 
+from collections.abc import Iterable
 from functools import cache
 from typing import Any
 
@@ -10,6 +11,8 @@ from lucide.jinja import lucide
 from markupsafe import Markup
 
 from tidemill.core.durations import format_elapsed
+from tidemill.store.queries.glances import Glance, Sketch
+from tidemill.store.queries.history import MOST_COUNTED
 
 STAGES = {"sync": "arrow-down-to-line", "transform": "shuffle", "index": "text-search", "deliver": "send"}
 # No status is told by colour alone.
@@ -39,8 +42,26 @@ def shape(status: str) -> Markup:
     return icon(SHAPES[status], f"st st--{status}")
 
 
+def label(word: str) -> str:
+    return {"sql": "SQL", "http": "HTTP"}.get(word) or word[:1].upper() + word[1:].replace("_", " ")
+
+
+def labelled(words: Iterable[str]) -> list[tuple[str, str]]:
+    return [(word, label(word)) for word in words]
+
+
+def titled(job: Sketch, jobs: dict[str, Glance]) -> str:
+    """When it runs, with the titles of the jobs that it runs after in place of their names."""
+    titles = (jobs[name].sketch.title if name in jobs else name for name in job.after)
+    return job.when.replace(f"fter {', '.join(job.after)}", f"fter {', '.join(titles)}")
+
+
 def number(value: int | None) -> str:
     return "–" if value is None else f"{value:,}"
+
+
+def capped(count: int) -> str:
+    return f"{count:,}" if count < MOST_COUNTED else f"{MOST_COUNTED:,}+"
 
 
 def counted(count: int, one: str, many: str = "") -> str:
@@ -49,7 +70,8 @@ def counted(count: int, one: str, many: str = "") -> str:
 
 def environment(**options: Any) -> Environment:
     made = Environment(**options | {"undefined": StrictUndefined, "trim_blocks": True, "lstrip_blocks": True})
-    made.globals |= {"icon": icon, "shape": shape, "url": reverse, "STAGES": STAGES, "TONES": TONES}
+    made.globals |= {"icon": icon, "shape": shape, "url": reverse, "zip": zip, "STAGES": STAGES, "TONES": TONES}
     made.globals["static"] = lambda path: f"{settings.STATIC_URL}{path}"
-    made.filters |= {"number": number, "counted": counted, "elapsed": format_elapsed}
+    made.filters |= {"number": number, "capped": capped, "counted": counted, "elapsed": format_elapsed}
+    made.filters |= {"label": label, "titled": titled, "labelled": labelled}
     return made

@@ -2,18 +2,24 @@
 
 from django.urls import include, path
 
-from tidemill.web.views import account, actions, pipeline, run
+from tidemill.web.views import account, actions, pipeline, run, runs, schedule, when
 
 in_workspace = [
     path("", pipeline.pipeline, name="pipeline"),
+    path("schedule", schedule.schedule, name="schedule"),
+    path("runs", runs.runs, name="runs"),
+    path("runs/ack", runs.acknowledge_many, name="acknowledge_many"),
     path("runs/<int:id>", run.run, name="run"),
     path("runs/<int:id>/log", run.download_log, name="download_log"),
     path("runs/<int:id>/report", run.download_report, name="download_report"),
     path("runs/<int:id>/cancel", actions.cancel, name="cancel"),
     path("runs/<int:id>/retry", actions.retry, name="retry"),
+    path("runs/<int:id>/ack", actions.acknowledge, name="acknowledge"),
     path("jobs/<name>/run", actions.run_now, name="run_now"),
     path("jobs/<name>/pause", actions.pause, name="pause"),
     path("jobs/<name>/resume", actions.resume, name="resume"),
+    path("jobs/<name>/when", when.save, name="save_when"),
+    path("when", when.redraw, name="when"),
 ]
 
 urlpatterns = [

@@ -36,6 +36,11 @@ class Visit:
         return self.actor.may(Role.ADMIN, self.workspace)
 
     @cached_property
+    def family(self) -> list[Workspace]:
+        """The workspaces whose runs are listed here."""
+        return [self.workspace]
+
+    @cached_property
     def clock(self) -> Clock:
         browser = self.request.COOKIES.get("tidemill_zone", "")
         return Clock(browser if browser and browser in zones() else self.workspace.limits.timezone)
@@ -72,7 +77,7 @@ class Visit:
         return _with_query(self.request.path, self.request.GET.dict() | changes)
 
     def render(self, template: str, **context: Any) -> HttpResponse:
-        shared = {"visit": self, "clock": self.clock, "frame": frame_of(self.actor, self.workspace)}
+        shared = {"visit": self, "clock": self.clock, "frame": frame_of(self.actor, self.workspace, self.family)}
         return render(self.request, template, shared | context)
 
     def back(self) -> HttpResponse:

@@ -3,6 +3,7 @@
 from django.http import HttpResponse
 
 from tidemill.actions import jobs, runs
+from tidemill.actions.acknowledge import acknowledge_run
 from tidemill.web.visit import Visit, action
 
 
@@ -33,4 +34,10 @@ def cancel(visit: Visit, id: int) -> HttpResponse:
 @action
 def retry(visit: Visit, id: int) -> HttpResponse:
     runs.retry_run(visit.actor, visit.workspace, id, visit.text("step") or None)
+    return visit.back()
+
+
+@action
+def acknowledge(visit: Visit, id: int) -> HttpResponse:
+    acknowledge_run(visit.actor, visit.workspace, id)
     return visit.back()

@@ -7,13 +7,15 @@ from django.http import HttpResponse
 
 from tidemill.core.graph import reach
 from tidemill.core.states import JobState
+from tidemill.store.queries.glances import Glance, glance_at
 from tidemill.store.queries.jobs import describe_jobs, jobs_of
-from tidemill.store.queries.outlines import Glance, glance_at
 from tidemill.web import board
 from tidemill.web.paging import Window, window
 from tidemill.web.templating import STAGES
 from tidemill.web.views.inspector import inspect
+from tidemill.web.views.when import picker
 from tidemill.web.visit import Visit, page
+from tidemill.web.when import When
 
 STATUSES: dict[str, Callable[[Glance], bool]] = {
     "attention": lambda job: job.needs_attention,
@@ -42,20 +44,21 @@ def pipeline(visit: Visit) -> HttpResponse:
     selected = visit.choice("job", jobs)
     readers: dict[str, list[str]] = {name: [] for name in jobs}
     for name, job in jobs.items():
-        for source in job.outline.upstream:
+        for source in job.sketch.upstream:
             readers.get(source, []).append(name)
     flow = bool(selected and visit.text("flow"))
     columns, links = _flow(visit, jobs, readers, selected) if flow else _whole(visit, jobs, readers, selected)
     cells = {name: (x, y) for x, column in enumerate(columns) for y, name in enumerate(column.names.items)}
     troubled = [name for name, job in jobs.items() if job.needs_attention]
     affected = readers.get(selected, [])
-    wanted = [jobs[name].outline.id for name in (*cells, selected, *affected[: board.ROWS]) if name in jobs]
+    wanted = [jobs[name].sketch.id for name in (*cells, selected, *affected[: board.ROWS]) if name in jobs]
     infos = {job.name: job for job in describe_jobs(visit.workspace, jobs_of(visit.workspace).filter(id__in=wanted))}
+    inspector = inspect(visit, infos[selected], affected) if selected in infos else None
     return visit.render(
         "pipeline/page.html",
         jobs=jobs,
         infos=infos,
-        counts={stage: sum(job.outline.stage == stage for job in jobs.values()) for stage in STAGES},
+        counts={stage: sum(job.sketch.stage == stage for job in jobs.values()) for stage in STAGES},
         troubled=len(troubled),
         columns=columns,
         edges=_edges(links, cells, jobs, reach(readers, troubled), selected),
@@ -63,13 +66,16 @@ def pipeline(visit: Visit) -> HttpResponse:
         targets={target for _, target in links},
         flow=flow,
         selected=selected,
-        inspector=inspect(visit, infos[selected], affected) if selected in infos else None,
+        inspector=inspector,
+        picker=picker(visit, When.of_job(inspector.row.current.definition, visit.workspace.limits), selected)
+        if inspector and visit.text("edit") and visit.can_change
+        else None,
     )
 
 
 def _whole(visit: Visit, jobs: Jobs, readers: dict[str, list[str]], selected: str) -> tuple[list[Column], Links]:
     text, status = visit.text("q"), STATUSES.get(visit.text("status"))
-    found = [job.outline for job in jobs.values() if (not status or status(job)) and job.outline.matches(text)]
+    found = [job.sketch for job in jobs.values() if (not status or status(job)) and job.sketch.matches(text)]
     columns = []
     rows: dict[str, int] = {}
     for stage, icon in STAGES.items():
@@ -83,17 +89,17 @@ def _whole(visit: Visit, jobs: Jobs, readers: dict[str, list[str]], selected: st
             start = rows[selected] // board.ROWS * board.ROWS
         columns.append(Column(stage, stage.capitalize(), icon, window(names, start, board.ROWS)))
     shown = [name for column in columns for name in column.names.items]
-    links = [(source, name) for name in shown for source in jobs[name].outline.upstream]
+    links = [(source, name) for name in shown for source in jobs[name].sketch.upstream]
     return columns, links + [(name, reader) for name in shown for reader in readers[name]]
 
 
 def _flow(visit: Visit, jobs: Jobs, readers: dict[str, list[str]], selected: str) -> tuple[list[Column], Links]:
-    job = jobs[selected].outline
+    job = jobs[selected].sketch
     sources = [name for name in job.upstream if name in jobs]
-    tables = [TABLE + table for table in job.writes]
+    tables = [TABLE + table for table in job.outline.writes]
     links = [(source, selected) for source in sources] + [(selected, table) for table in tables]
     for reader in readers[selected]:
-        read = [table for table in tables if table.removeprefix(TABLE) in jobs[reader].outline.reads]
+        read = [table for table in tables if table.removeprefix(TABLE) in jobs[reader].sketch.outline.reads]
         links += [(source, reader) for source in read or [selected]]
     columns = [
         ("before", "Waits for", "clock", sources),

@@ -31,12 +31,8 @@ class RunPanel:
     # What the steps' time bars are shares of.
     length: timedelta
     report: str | None
-    connection_kinds: dict[str, str]
-
-    def connections(self, step: StepInfo) -> str:
-        names = self.row.version.plan.steps[step.position].connections
-        kinds = self.connection_kinds
-        return ", ".join(f"{name} ({kinds[name]})" if kinds.get(name, name) != name else name for name in names)
+    # For a sync, the connection that it fetches from.
+    source: str | None
 
 
 def run_panel(visit: Visit, row: Run) -> RunPanel:
@@ -58,7 +54,7 @@ def run_panel(visit: Visit, row: Run) -> RunPanel:
         step=step,
         length=max((run.ended or visit.clock.now) - (run.started or run.requested), timedelta(microseconds=1)),
         report=report,
-        connection_kinds=dict(row.workspace.connections.values_list("name", "kind")),
+        source=row.version.definition.get("sync", {}).get("from"),
     )
 
 

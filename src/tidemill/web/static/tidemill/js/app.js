@@ -1,5 +1,6 @@
 import "./controls.js";
 import "./keys.js";
+import "./when.js";
 import { refresh } from "./live.js";
 
 // The server writes every time, so it needs to know the browser's zone.

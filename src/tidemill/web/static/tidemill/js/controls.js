@@ -1,6 +1,6 @@
 // Links, filters and actions that stay on the page.
 
-import { hold, notify, refresh, visit } from "./live.js";
+import { hold, notify, refresh, resetFields, visit } from "./live.js";
 
 const TYPING_PAUSE = 200;
 let typing;
@@ -8,23 +8,26 @@ let typing;
 async function follow(link) {
   const selected = document.querySelector("[data-opens][aria-current]");
   const { opens, closes } = link.dataset;
+  clearTimeout(typing);
   if (!(await visit(link.href, { history: "pushState", source: link }))) return;
   if (opens) {
     const opened = document.getElementById(opens);
     opened?.focus({ preventScroll: true });
     opened?.scrollIntoView({ block: "nearest" });
   } else if (closes !== undefined) {
-    selected?.focus();
+    (document.getElementById(closes) ?? selected)?.focus();
   }
 }
 
-/** The form's fields replace those in the address, and `data-resets` names others to drop, such as the page. */
-function filter(form) {
+/** A field goes into the address as soon as it changes. `data-resets` names what that outdates, such as the page. */
+function filter(field) {
   const url = new URL(location.href);
-  const names = [...form.elements].map((field) => field.name);
-  for (const name of [...names, ...form.dataset.resets.split(" ")]) url.searchParams.delete(name);
-  for (const [name, value] of new FormData(form)) if (value) url.searchParams.append(name, value);
-  visit(url, { history: "replaceState" });
+  const resets = `${field.form.dataset.resets} ${field.dataset.replaces ?? ""}`;
+  for (const name of resets.split(" ")) url.searchParams.delete(name);
+  for (const { name, value } of [field, ...field.form.querySelectorAll("[type=hidden]")]) {
+    value ? url.searchParams.set(name, value) : url.searchParams.delete(name);
+  }
+  history.replaceState(null, "", url);
 }
 
 document.addEventListener("click", (event) => {
@@ -43,14 +46,14 @@ document.addEventListener("input", ({ target }) => {
   if (!target.form?.matches("[data-resets]") || !target.validity.valid) return;
   hold();
   clearTimeout(typing);
-  typing = setTimeout(() => filter(target.form), target.matches("select, [type=checkbox]") ? 0 : TYPING_PAUSE);
+  filter(target);
+  typing = setTimeout(() => visit(location.href), target.matches("select") ? 0 : TYPING_PAUSE);
 });
 
 document.addEventListener("submit", async (event) => {
   const { target: form, submitter } = event;
   if (form.matches("[data-resets]")) {
     event.preventDefault();
-    filter(form);
   } else if (form.matches("[data-action]")) {
     event.preventDefault();
     if (submitter?.classList.contains("htmx-request")) return;
@@ -63,10 +66,5 @@ document.addEventListener("submit", async (event) => {
 
 // After a link or Back, the filters show what the address says.
 document.addEventListener("page:changed", ({ detail }) => {
-  if (detail.poll) return;
-  for (const field of document.querySelectorAll("[data-resets] :is(input, select):not(:focus)")) {
-    if (field.options) field.selectedIndex = Math.max([...field.options].findIndex((each) => each.defaultSelected), 0);
-    else if (field.type === "checkbox") field.checked = field.defaultChecked;
-    else field.value = field.defaultValue;
-  }
+  if (!detail.poll) document.querySelectorAll("[data-resets]").forEach(resetFields);
 });

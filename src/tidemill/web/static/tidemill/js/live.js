@@ -10,8 +10,8 @@ let timer;
 htmx.registerExtension("tidemill", {
   // A form that someone is filling in is theirs until they send it or leave it.
   htmx_before_morph_node: (node) => !(polling && node.hasAttribute("data-editing")),
-  htmx_before_morph_attr: (node, { attrName }) =>
-    !(attrName === "open" || (attrName === "value" && node === document.activeElement && node.type === "search")),
+  htmx_before_morph_attr: (node, { attrName, newValue }) =>
+    !((attrName === "open" && newValue === null) || (attrName === "value" && node === document.activeElement)),
 });
 
 /** `history` is "pushState" or "replaceState". With a `body` it is a POST. Resolves to whether the page changed. */
@@ -26,7 +26,7 @@ export async function visit(url, { history: entry, body, source, poll = false } 
     if (!response.ok) {
       const plain = response.headers.get("Content-Type")?.startsWith("text/plain");
       const message = plain ? text : `Tidemill answered with error ${response.status}. Reload the page.`;
-      poll ? markStale(message) : notify(message);
+      poll ? markStale(message) : notify(message, source?.form);
     } else if (new URL(response.url).pathname !== location.pathname) {
       if (response.redirected) location.assign(response.url);
       else if (request === current) await show(text, poll);
@@ -51,10 +51,23 @@ export async function visit(url, { history: entry, body, source, poll = false } 
 
 export const refresh = (options) => visit(location.href, { poll: true, ...options });
 
-export function notify(message) {
-  const notice = document.getElementById("notice");
-  notice.querySelector("p").textContent = message;
+/** In the form's own place for errors, if it has one. */
+export function notify(message, form) {
+  const notice = form?.querySelector("[role=alert]") ?? document.getElementById("notice");
+  (notice.querySelector("p") ?? notice).textContent = message;
   notice.hidden = !message;
+}
+
+export const morph = (target, text) =>
+  htmx.swap({ text, target, sourceElement: target, select: `#${target.id}`, swap: "outerMorph" });
+
+/** A field that someone has touched no longer follows its markup, until this makes it. */
+export function resetFields(root) {
+  for (const field of root.querySelectorAll("input, select")) {
+    if (field.options) field.selectedIndex = Math.max([...field.options].findIndex((each) => each.defaultSelected), 0);
+    else if (field.matches("[type=checkbox], [type=radio]")) field.checked = field.defaultChecked;
+    else if (field !== document.activeElement) field.value = field.defaultValue;
+  }
 }
 
 /** Drops the answer that is on its way, and the next poll: something newer is about to be asked for. */
@@ -67,7 +80,8 @@ export function hold() {
 async function show(text, poll) {
   polling = poll;
   document.dispatchEvent(new CustomEvent("page:changing", { detail: { poll } }));
-  await htmx.swap({ text, target: app(), sourceElement: app(), select: "#app", swap: "outerMorph" });
+  await morph(app(), text);
+  polling = false;
   loaded = new Date();
   document.dispatchEvent(new CustomEvent("page:changed", { detail: { poll } }));
 }

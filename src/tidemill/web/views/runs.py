@@ -1,0 +1,147 @@
+"""The Runs page: today's figures, the list, and the open run."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from django.http import HttpResponse
+
+from tidemill.actions.acknowledge import acknowledge_runs
+from tidemill.core.clock import midnight
+from tidemill.core.errors import BadInput
+from tidemill.core.outline import Facet
+from tidemill.core.states import Status
+from tidemill.store.models import Run, User
+from tidemill.store.queries import history
+from tidemill.store.queries.glances import Sketch, all_with_history
+from tidemill.store.queries.logs import attempt_log
+from tidemill.store.queries.runs import describe_runs
+from tidemill.web.logs import view_log
+from tidemill.web.views.run import run_panel
+from tidemill.web.visit import Visit, action, page, whole_number
+
+ROWS = 50
+LOG_LINES = 7
+DAY = timedelta(days=1)
+TABS = ("all", "running", "failed")
+STATUSES = ("pending", "running", "succeeded", "failed", "cancelled", "skipped")
+FACETS: tuple[Facet, ...] = ("type", "graph", "connection")
+# Offered among the types.
+MODEL_RUN = "model run"
+FILTERS = ("q", "job", "stage", *FACETS, "status", "user", "from", "to")
+
+
+@dataclass
+class Today:
+    succeeded: int
+    # By the same time of day, and in all.
+    yesterday_so_far: int
+    yesterday: int
+    failed: int
+    acknowledged: int
+    under_way: dict[str, int]
+    doing: list[tuple[str, int]]
+
+
+@page
+def runs(visit: Visit) -> HttpResponse:
+    jobs = _jobs(visit)
+    search, before, after = _search(visit, jobs), visit.number("before"), visit.number("after")
+    ids = history.search_runs(search, ROWS + 1, before, after)
+    if after is not None and len(ids) <= ROWS:  # back at the newest
+        after, ids = None, history.search_runs(search, ROWS + 1)
+    shown = ids[:ROWS] if after is None else ids[1:]
+    rows = list(Run.objects.filter(id__in=shown).select_related("job", "requested_by").order_by("-id"))
+    names = {workspace.id: workspace.name for workspace in visit.family}
+    panel, log = None, None
+    chosen = Run.objects.filter(id=visit.number("run") or 0, job__deleted=False).first()
+    if chosen and chosen.workspace_id in names:
+        panel = run_panel(visit, chosen)
+        if panel.step and panel.step.attempts:
+            log = view_log(attempt_log(chosen, panel.step, panel.step.attempts), LOG_LINES)
+    options = {facet: history.tags_in_use(search.workspaces, facet) for facet in FACETS}
+    options["type"] += [MODEL_RUN] if any(job.ad_hoc for job in jobs) else []
+    return visit.render(
+        "runs/page.html",
+        tab=visit.choice("tab", TABS, "all"),
+        today=_today(visit, search.workspaces),
+        rows=[
+            (run, row, names[row.workspace_id]) for row, run in zip(rows, describe_runs(rows, steps=False), strict=True)
+        ],
+        outcomes=history.outcomes_of({row.job_id for row in rows}),
+        newer=(shown[0] if shown else before - 1 if before else None) if before or after is not None else None,
+        older=shown[-1] if len(ids) > ROWS else None,
+        options=options,
+        users=_users(visit),
+        statuses=STATUSES,
+        unfiltered=dict.fromkeys((*FILTERS, "before", "after")) if any(map(visit.text, FILTERS)) else None,
+        panel=panel,
+        log=log,
+    )
+
+
+@action
+def acknowledge_many(visit: Visit) -> HttpResponse:
+    """The ticked runs or, with `through`, all that match the filters up to the newest that the user has seen."""
+    if through := visit.number("through"):
+        ids = history.search_runs(_search(visit, _jobs(visit)), None, before=through + 1)
+    elif not (ids := [run for text in visit.request.POST.getlist("run") if (run := whole_number(text))]):
+        raise BadInput("Tick the runs to acknowledge.")
+    for workspace in visit.family:
+        acknowledge_runs(visit.actor, workspace, ids)
+    return visit.back()
+
+
+def _jobs(visit: Visit) -> list[Sketch]:
+    return [job.sketch for workspace in visit.family for job in all_with_history(workspace)]
+
+
+def _search(visit: Visit, jobs: list[Sketch]) -> history.Search:
+    search = history.Search([workspace.id for workspace in visit.family])
+    search.under_way, search.to_review = visit.text("tab") == "running", visit.text("tab") == "failed"
+    search.status, search.user = visit.choice("status", STATUSES), visit.number("user")
+    first, last = visit.day("from"), visit.day("to")
+    search.since = midnight(first, visit.clock.zone) if first else None
+    search.until = midnight(last + DAY, visit.clock.zone) if last else None
+    search.tags = {facet: value for facet in FACETS if (value := visit.text(facet))}
+    chosen = jobs
+    if search.tags.get("type") == MODEL_RUN:
+        del search.tags["type"]
+        chosen = [job for job in chosen if job.ad_hoc]
+    if name := visit.text("job"):
+        chosen = [job for job in chosen if job.name == name]
+    if stage := visit.text("stage"):
+        chosen = [job for job in chosen if job.stage == stage and not job.ad_hoc]
+    if text := visit.text("q"):
+        named = [job for job in chosen if job.is_named(text)]
+        search.id = None if named else whole_number(text.removeprefix("#"))
+        chosen = named if search.id is None else chosen
+    search.jobs = [job.id for job in chosen] if len(chosen) < len(jobs) else None
+    return search
+
+
+def _today(visit: Visit, workspaces: list[int]) -> Today:
+    clock = visit.clock
+    yesterday, today, tomorrow = (midnight(clock.today + days * DAY, clock.zone) for days in (-1, 0, 1))
+    same_time = clock.local(clock.now) - DAY
+
+    def count(since: datetime, until: datetime, status: Status = Status.SUCCEEDED) -> int:
+        return history.count_ended(workspaces, since, until, status)
+
+    return Today(
+        succeeded=count(today, tomorrow),
+        yesterday_so_far=(so_far := count(yesterday, same_time)),
+        yesterday=so_far + count(same_time, today),
+        failed=count(today, tomorrow, Status.FAILED),
+        acknowledged=history.count_acknowledged(workspaces, today),
+        under_way=history.count_under_way(workspaces),
+        doing=sorted(history.steps_under_way(workspaces).items(), key=lambda each: (-each[1], each[0])),
+    )
+
+
+def _users(visit: Visit) -> list[tuple[int, str]]:
+    """All who can have started a run here: a role in a workspace holds in its children."""
+    line = [visit.workspace]
+    while parent := line[-1].parent:
+        line.append(parent)
+    users = User.objects.filter(memberships__workspace__in=[*line, *visit.family]).distinct()
+    return sorted(((user.id, str(user)) for user in users), key=lambda user: user[1].casefold())
