@@ -6,13 +6,14 @@ import os
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import IO
 
-from tidemill.core.errors import Conflict
+from tidemill.core.errors import BadInput, Conflict
 from tidemill.home import Home
 
 DEFAULT_PORT = 8750
+DEFAULT_WORKERS = 8
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,14 @@ class Presence:
     pid: int
     url: str
     watching: bool
+    workers: int = DEFAULT_WORKERS
+
+
+def worker_limit() -> int:
+    text = os.environ.get("TIDEMILL_WORKERS") or str(DEFAULT_WORKERS)
+    if not text.isdecimal() or not 1 <= int(text) <= 256:
+        raise BadInput(f"TIDEMILL_WORKERS is '{text}'. Set it to a number from 1 to 256.")
+    return int(text)
 
 
 def _lock(file: IO[str], mode: int) -> bool:
@@ -63,4 +72,4 @@ def claim(home: Home) -> Iterator[IO[str]]:
 
 
 def announce(file: IO[str], url: str, watching: bool) -> None:
-    print(json.dumps({"pid": os.getpid(), "url": url, "watching": watching}), file=file, flush=True)
+    print(json.dumps(asdict(Presence(os.getpid(), url, watching, worker_limit()))), file=file, flush=True)

@@ -1,34 +1,25 @@
 """The scheduler as a thread: it waits for the lease, leads, and starts afresh from the database after a fault."""
 
 import logging
-import os
 import threading
 import time
 
 from django.db import DatabaseError, connection
 
-from tidemill.core.errors import BadInput
 from tidemill.core.states import Cause
 from tidemill.engine.disk import Reserve
 from tidemill.engine.lease import Lease
 from tidemill.engine.term import STOPPED, Deposed, Term
 from tidemill.home import Home
+from tidemill.presence import worker_limit
 from tidemill.steps.attempt import DISK_FULL
 from tidemill.store.wakeup import wake
 
 log = logging.getLogger(__name__)
 
-DEFAULT_WORKERS = 8
 LEASE_POLL = 0.05
 PAUSE_AFTER_FAULT = 1.0
 STALLED_AFTER = 30
-
-
-def worker_limit() -> int:
-    text = os.environ.get("TIDEMILL_WORKERS") or str(DEFAULT_WORKERS)
-    if not text.isdecimal() or not 1 <= int(text) <= 256:
-        raise BadInput(f"TIDEMILL_WORKERS is '{text}'. Set it to a number from 1 to 256.")
-    return int(text)
 
 
 class Scheduler(threading.Thread):

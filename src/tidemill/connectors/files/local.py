@@ -11,6 +11,7 @@ from typing import BinaryIO
 from tidemill.connectors.files.folder import Entry, matches
 from tidemill.connectors.workspace import Workspace
 from tidemill.core.errors import TidemillError
+from tidemill.home import flush
 from tidemill.spec.connections.files import Files, inside, is_hidden
 
 
@@ -29,12 +30,12 @@ class LocalFolder:
             try:
                 with draft.open("xb") as file:
                     yield file
-                _flush(draft)  # by name, since a writer may have closed the file
+                flush(draft)  # by name, since a writer may have closed the file
                 draft.replace(target)
             finally:
                 draft.unlink(missing_ok=True)
             for entry in (target, *made):
-                _flush(entry.parent)
+                flush(entry.parent)
 
     def list(self, glob: str) -> list[Entry]:
         with self._explained(f"read the folder {self._root}"):
@@ -79,11 +80,3 @@ def _walk(folder: str, prefix: str, patterns: tuple[str, ...]) -> Iterator[Entry
                 elif not rest and item.is_file():
                     found = item.stat()
                     yield Entry(prefix + item.name, found.st_size, datetime.fromtimestamp(found.st_mtime, UTC))
-
-
-def _flush(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)

@@ -45,7 +45,9 @@ class Reply(NamedTuple):
 
 
 class Client:
-    def __init__(self, name: str, definition: Rest, report: Reporter | None = None) -> None:
+    def __init__(self, name: str, definition: Rest, report: Reporter | None = None, *, patient: bool = True) -> None:
+        """One that is not `patient` tries each request once."""
+        self._patient = patient
         self.name = name
         self._definition = definition
         self._report = report or Quiet()
@@ -132,7 +134,7 @@ class Client:
                 reply = self._send(request, into)
             except (httpx.TransportError, httpx.DecodingError) as error:
                 cause = self.excerpt(str(error).encode()) or type(error).__name__
-                if tries >= len(PAUSES) or "CERTIFICATE" in cause:
+                if not self._patient or tries >= len(PAUSES) or "CERTIFICATE" in cause:
                     raise Unreachable(
                         f"'{self.name}' did not answer at {_shown(request.url)}: {cause}. "
                         "Check its 'url' and that the service is up."
@@ -145,7 +147,7 @@ class Client:
             pauses = RATE_PAUSES if status == 429 else PAUSES
             if asked is not None and asked > MAX_WAIT:
                 raise self._refusal(reply, f"It asks for a wait of {asked / 3600:.1f} hours. Run the job after that.")
-            if tries >= (len(pauses) if asked is None else TRIES_WHEN_ASKED):
+            if not self._patient or tries >= (len(pauses) if asked is None else TRIES_WHEN_ASKED):
                 raise self._refusal(reply)
             self._wait(pauses[tries] if asked is None else asked, f"'{self.name}' answered {status}")
         raise AssertionError

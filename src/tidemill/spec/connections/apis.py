@@ -12,7 +12,6 @@ from pydantic import AfterValidator, Field, field_validator, model_validator
 from tidemill.core.errors import BadInput
 from tidemill.spec.base import Definition, Duration, Mistake
 from tidemill.spec.connections.base import Connection, Secret
-from tidemill.spec.connections.secrets import OptionalSecret, Secrets
 from tidemill.spec.endpoints import RestTable
 from tidemill.spec.reading import TypedTable
 
@@ -58,7 +57,7 @@ class OAuth2(Definition):
 
 
 class Auth(Definition):
-    bearer: OptionalSecret = None
+    bearer: Secret | None = None
     basic: Basic | None = None
     api_key: ApiKey | None = None
     oauth2: OAuth2 | None = None
@@ -77,7 +76,7 @@ class Rest(Connection):
     kind: Literal["rest"] = "rest"
     url: WebAddress
     auth: Auth | None = None
-    headers: Secrets = Field(default_factory=dict)
+    headers: dict[str, Secret] = Field(default_factory=dict)
     timeout: Duration = Field(timedelta(seconds=60), description="How long the server may stay silent")
     rate: float | None = Field(None, gt=0, description="The most requests a second, for each table")
     test_path: str = Field("", description="What a test of the connection asks for")
@@ -100,7 +99,7 @@ class Singer(Connection):
     kind: Literal["singer"] = "singer"
     command: str = Field(description="The tap, as in taps/bin/tap-github")
     config: dict[str, Any] = Field(default_factory=dict, repr=False, json_schema_extra={"writeOnly": True})
-    env: Secrets = Field(default_factory=dict)
+    env: dict[str, Secret] = Field(default_factory=dict)
     catalog: Literal["catalog", "properties", "none"] = Field("catalog", description="How the tap takes its catalog")
 
     @field_validator("command")

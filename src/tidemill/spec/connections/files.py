@@ -9,8 +9,7 @@ from pydantic import Field, field_validator, model_validator
 
 from tidemill.core.errors import BadInput
 from tidemill.spec.base import Mistake
-from tidemill.spec.connections.base import Connection
-from tidemill.spec.connections.secrets import OptionalSecret, Secrets
+from tidemill.spec.connections.base import Connection, Secret
 from tidemill.spec.reading import TypedTable
 
 Format = Literal["csv", "json", "parquet", "xlsx"]
@@ -103,9 +102,9 @@ class Files(Connection):
     endpoint_url: str | None = Field(None, description="For S3-compatible storage other than AWS")
     region: str = "us-east-1"
     access_key: str | None = None
-    secret_key: OptionalSecret = None
+    secret_key: Secret | None = None
     machine_credentials: bool = Field(False, description="Sign in to S3 as this machine does")
-    headers: Secrets = Field(default_factory=dict, description="Sent to an http(s) address")
+    headers: dict[str, Secret] = Field(default_factory=dict, description="Sent to an http(s) address")
 
     @model_validator(mode="after")
     def _names_one_place(self) -> Self:
