@@ -2,6 +2,7 @@ import pytest
 
 from tidemill.core.errors import BadInput
 from tidemill.spec import lineage, syntax
+from tidemill.spec.outlines import Outliner
 
 PROJECT = """
 models:
@@ -35,8 +36,16 @@ def test_lineage_orders_steps_and_jobs(mill):
     assert (daily.reads, daily.writes) == (["other.days", "raw.hidden", "raw.orders", "raw.shops"], ["sales.daily"])
     assert (trim.reads, trim.writes) == (["raw.hidden", "raw.orders"], ["raw.orders"])
     assert "trim" in project.upstream["top"]
-    types = [project.jobs[job].cache.job_type(project.models) for job in ("top", "whole")]
-    assert types == ["incremental cache", "cache"]
+
+
+def test_an_outline_says_what_a_job_is_about(mill):
+    mill.define(PROJECT)
+    outliner = Outliner(mill.project.models)
+    top, whole, trim = (outliner.outline(mill.project.steps[job]) for job in ("top", "whole", "trim"))
+    assert [top.type, whole.type, trim.type] == ["incremental cache", "cache", "custom SQL"]
+    assert (top.graphs, top.connections, top.writes) == (["sales"], ["warehouse"], ["sales.daily", "sales.top"])
+    assert top.sql.endswith("-- sales.top\nselect day from sales.daily")
+    assert (trim.graphs, trim.models, trim.reads) == (["sales"], [], ["raw.hidden", "raw.orders"])
 
 
 def test_who_reads_what(mill):
@@ -48,10 +57,6 @@ def test_who_reads_what(mill):
         "sales.top",
         "main.t",
     }
-    assert lineage.readers("sales.orders", models, mill.project.steps) == [
-        *("model sales.top", "model sales.daily"),
-        *("job top", "job all", "job whole", "job trim"),
-    ]
     reading = {c: lineage.models_reading("raw.orders", c, models) for c in ("Amount", "shop", "open", "note")}
     assert reading == {"Amount": ["sales.daily"], "shop": ["sales.daily"], "open": [], "note": []}
 

@@ -5,9 +5,12 @@ from typing import Any
 from django.http import HttpRequest, HttpResponse
 from ninja import Router, Schema
 
-from tidemill.actions.sql import read_sql
-from tidemill.api.base import enter
+from tidemill.actions.sql import SqlSession
+from tidemill.api.base import answer, enter
 from tidemill.core.errors import BadInput
+from tidemill.spec.connections.base import WAREHOUSE
+from tidemill.store.models import Run
+from tidemill.store.queries.runs import RunInfo, describe_run
 
 router = Router(tags=["sql"])
 MAX_BYTES = 100_000_000
@@ -15,17 +18,25 @@ MAX_BYTES = 100_000_000
 
 class Statement(Schema):
     sql: str
+    connection: str = WAREHOUSE
+    wait: bool = True
 
 
-@router.post("/workspaces/{workspace}/sql", response=list[dict[str, Any]])
+@router.post("/workspaces/{workspace}/sql", response={200: list[dict[str, Any]], 202: RunInfo})
 def run_sql(request: HttpRequest, workspace: str, statement: Statement) -> HttpResponse:
-    """Answers with a list of rows, each an object."""
+    """Answers with a list of rows, each an object.
+
+    A cache statement or a write is a model run, and one row says how it went. Without `wait`, the run is the answer.
+    """
     from tidemill.warehouse.json import json_array  # Arrow is loaded only if someone queries
 
     # Gathered rather than streamed, so that an error in a late row is still an error.
     body = bytearray()
-    with read_sql(*enter(request, workspace), statement.sql) as reader:
-        for piece in json_array(reader):
+    with SqlSession(*enter(request, workspace), statement.connection) as session:
+        result = session.execute(statement.sql)
+        if isinstance(result, Run):
+            return answer([session.wait(result)]) if statement.wait else answer(describe_run(result), 202)
+        for piece in json_array(result):
             body += piece
             if len(body) > MAX_BYTES:
                 raise BadInput(f"The result is over {MAX_BYTES // 10**6} MB. Add a LIMIT, or deliver it as a file.")

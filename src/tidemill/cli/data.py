@@ -1,34 +1,67 @@
-"""Commands that read the data."""
+"""SQL from the command line."""
 
 import sys
 from itertools import islice
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from tidemill.cli.app import AsJson, app, enter
-from tidemill.cli.output import print_table, say
+from tidemill.cli.output import print_json, print_table, say
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+    from tidemill.actions.sql import Done
 
 SHOWN_ROWS = 1000
 
 
 @app.command()
-def sql(statement: Annotated[str, typer.Argument(metavar="SQL")], as_json: AsJson = False) -> None:
-    """Query the warehouse."""
+def sql(
+    statement: Annotated[str, typer.Argument(metavar="SQL")],
+    connection: Annotated[str, typer.Option(metavar="NAME", help="Where it runs.")] = "warehouse",
+    as_json: AsJson = False,
+) -> None:
+    """Query the warehouse, change it, or make and refresh a cache."""
     actor, workspace = enter()
+    from tidemill.actions.sql import SqlSession
+    from tidemill.store.models import Run
+
+    with SqlSession(actor, workspace, connection) as session:
+        result = session.execute(statement)
+        if isinstance(result, Run):
+            from tidemill.cli.waiting import wait_for
+
+            if not wait_for(actor, workspace, [result], quiet=not sys.stderr.isatty()) and sys.stderr.isatty():
+                raise typer.Exit(1)
+            _print_done(session.wait(result), as_json)
+        else:
+            _print_rows(result, as_json)
+
+
+def _print_done(done: "Done", as_json: bool) -> None:
+    if as_json:
+        print_json([done])
+    elif not sys.stderr.isatty():  # a terminal has seen it go by
+        rows = "" if done.rows is None else f"{done.rows:,} row{'' if done.rows == 1 else 's'}"
+        say(" · ".join(filter(None, [f"Run {done.run} {done.status}", rows, done.detail])))
+        for warning in done.warnings:
+            say(f"Warning: {warning}", aside=True)
+
+
+def _print_rows(reader: "pa.RecordBatchReader", as_json: bool) -> None:
     import pyarrow as pa
 
-    from tidemill.actions.sql import read_sql
     from tidemill.warehouse.arrow import rows
     from tidemill.warehouse.json import as_text, json_array
 
-    with read_sql(actor, workspace, statement) as reader:
-        if as_json:
-            sys.stdout.buffer.writelines(json_array(reader))
-            return
-        found = list(islice((row for batch in reader for row in rows(batch)), SHOWN_ROWS + 1))
-        numeric = (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal)
-        right = [field.name for field in reader.schema if any(test(field.type) for test in numeric)]
+    if as_json:
+        sys.stdout.buffer.writelines(json_array(reader))
+        return
+    found = list(islice((row for batch in reader for row in rows(batch)), SHOWN_ROWS + 1))
+    numeric = (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal)
+    right = [field.name for field in reader.schema if any(test(field.type) for test in numeric)]
     print_table(reader.schema.names, ([as_text(value) for value in row] for row in found[:SHOWN_ROWS]), right)
     if len(found) > SHOWN_ROWS:
         say(f"These are the first {SHOWN_ROWS:,} rows. --json prints them all.", aside=True, colour="yellow")

@@ -33,7 +33,7 @@ def runs(
             ["Run", "Job", "Status", "Started by", f"Start ({zone})", "Duration", "Rows", "Note"],
             (
                 [
-                    *(run.id, run.job, run.status, run.started_by, local(run.started, zone)),
+                    *(run.id, run.name, run.status, run.started_by, local(run.started, zone)),
                     *(elapsed(run.started, run.ended), count(run.rows), first_line(run.error or run.reason)),
                 ]
                 for run in described
@@ -58,12 +58,13 @@ def show(run: RunId, as_json: AsJson = False) -> None:
 
 
 def print_run(run: "RunInfo", zone: str, *, brief: bool = False) -> None:
-    say(f"Run {run.id} of {run.job}: {run.status}", colour=COLOURS.get(run.status))
+    about = f"of {run.job}" if run.job else f"({run.title})"
+    say(f"Run {run.id} {about}: {run.status}", colour=COLOURS.get(run.status))
     if brief:
         return
     facts = {
         "Started by": run.started_by,
-        "Version": run.version,
+        **({"Version": run.version} if run.job else {"Door": run.door, "SQL": run.sql}),
         "Slot": local(run.slot, zone) and f"{local(run.slot, zone)} ({zone})",
         "Started": local(run.started, zone) and f"{local(run.started, zone)} ({zone})",
         "Duration": elapsed(run.started, run.ended),

@@ -31,7 +31,7 @@ class Progress:
         ahead = [run for run in fresh if not run.ended][: 1 if self._total > 1 else MOST_SHOWN]
         under_way: list[str] = []
         for run in describe_runs([run for run in fresh if run.ended] + ahead):
-            name = f"{run.job} for {run.slot:%Y-%m-%d %H:%M} UTC" if self._total > 1 and run.slot else run.job
+            name = f"{run.job} for {run.slot:%Y-%m-%d %H:%M} UTC" if self._total > 1 and run.slot else run.name
             if run.status is Status.PENDING:
                 under_way += self._update(run, "", run.reason, f"{name}: {run.reason}", lasting=False)
             for step in run.steps if run.started else ():

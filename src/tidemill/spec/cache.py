@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from fnmatch import fnmatchcase
-from typing import Any, Literal, Self
+from typing import Any, Self
 
 from pydantic import Field, model_validator
 
@@ -117,12 +117,6 @@ class CacheJob(Shorthand):
     @classmethod
     def _may_be_only_models(cls, data: Any) -> Any:
         return {"models": data} if isinstance(data, str | list) else data
-
-    def job_type(self, models: Mapping[str, Model]) -> Literal["cache", "incremental cache"]:
-        catalog = Catalog(models)
-        caches = (models[name].cache for name in _built(self._chosen(models), catalog))
-        partial = any(cache and cache.partition for cache in caches) and not (self.refresh and self.refresh.full)
-        return "incremental cache" if partial else "cache"
 
     def expand(self, scope: Scope) -> dict[str, Step]:
         catalog, chosen = Catalog(scope.models), self._chosen(scope.models)

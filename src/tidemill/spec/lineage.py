@@ -7,14 +7,12 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING
 
-from tidemill.core.graph import reach
 from tidemill.spec import syntax
 from tidemill.spec.base import Mistake
 from tidemill.spec.connections.base import WAREHOUSE, Connection
 
 if TYPE_CHECKING:
     from tidemill.spec.models import Model
-    from tidemill.spec.steps import Step
 
 
 def qualified(table: str, connection: str) -> str:
@@ -75,24 +73,6 @@ def script_tables(
     found = syntax.effects(sql, syntax.dialect_of(connection))
     reads = {qualified(table, name) for table in found.reads}
     return Catalog(models).expand(reads) if name == WAREHOUSE else reads, {qualified(t, name) for t in found.writes}
-
-
-def readers(model: str, models: Mapping[str, "Model"], jobs: Mapping[str, Mapping[str, "Step"]]) -> list[str]:
-    """What would break if the model were removed: "model sales.daily", "job weekly"."""
-    catalog = Catalog(models)
-    graph = {name: catalog.models_read(name) for name in models}
-    affected = [name for name in models if model in reach(graph, [name])]
-    places = {table for table, name in (catalog.cached | catalog.live).items() if name in affected}
-
-    def names_it(step: "Step") -> bool:
-        # `reads` passes over models that are not cached, so look at the step's own SQL as well.
-        text = step.model_dump_json().replace('\\"', "").replace("\\n", " ").lower()
-        return not places.isdisjoint([*step.reads, *step.writes, *re.findall(r"[\w-]+\.[\w-]+", text)])
-
-    return [
-        *(f"model {name}" for name in affected if name != model),
-        *(f"job {job}" for job, steps in jobs.items() if any(map(names_it, steps.values()))),
-    ]
 
 
 def models_reading(table: str, column: str, models: Mapping[str, "Model"]) -> list[str]:

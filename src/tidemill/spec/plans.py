@@ -3,6 +3,7 @@
 from tidemill.core.cron import Schedule
 from tidemill.core.plan import Limits, Plan, StepPlan
 from tidemill.spec.project import Project
+from tidemill.spec.steps import Step
 
 MAX_SUMMARY = 300
 
@@ -17,27 +18,31 @@ def limits_of(project: Project) -> Limits:
     )
 
 
+def step_plan(name: str, step: Step, needs: tuple[int, ...] = (), retries: int = 0) -> StepPlan:
+    return StepPlan(
+        name=name,
+        kind=step.kind,
+        needs=needs,
+        when=step.when,
+        retries=retries if step.retries is None else step.retries,
+        timeout=step.timeout,
+        connections=tuple(sorted(set(step.connections))),
+        if_interrupted=step.if_interrupted,
+        reaches_host=step.reaches_host,
+        counts_rows=step.counts_rows,
+        skip=step.skip,
+        summary=step.summary[:MAX_SUMMARY],
+        definition=step.model_dump(mode="json", exclude_unset=True),
+    )
+
+
 def plan_of(project: Project, name: str) -> Plan:
     job, steps = project.jobs[name], project.steps[name]
     position = {step: index for index, step in enumerate(steps)}
     timezone = job.timezone or project.workspace.timezone
     return Plan(
         steps=tuple(
-            StepPlan(
-                name=key,
-                kind=step.kind,
-                needs=tuple(sorted({position[need] for need in step.needs})),
-                when=step.when,
-                retries=job.retries if step.retries is None else step.retries,
-                timeout=step.timeout,
-                connections=tuple(sorted(set(step.connections))),
-                if_interrupted=step.if_interrupted,
-                reaches_host=step.reaches_host,
-                counts_rows=step.counts_rows,
-                skip=step.skip,
-                summary=step.summary[:MAX_SUMMARY],
-                definition=step.model_dump(mode="json", exclude_unset=True),
-            )
+            step_plan(key, step, tuple(sorted({position[need] for need in step.needs})), job.retries)
             for key, step in steps.items()
         ),
         timezone=timezone,

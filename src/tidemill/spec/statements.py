@@ -11,8 +11,8 @@ from tidemill.core.errors import BadInput, Conflict, NotFound, suggest
 from tidemill.spec import syntax
 from tidemill.spec.base import Mistake
 from tidemill.spec.cache import DropCacheStep, Refresh, model_step
-from tidemill.spec.connections.base import Connection
-from tidemill.spec.lineage import Catalog
+from tidemill.spec.connections.base import WAREHOUSE, Connection
+from tidemill.spec.lineage import Catalog, unqualified
 from tidemill.spec.mistakes import mistakes
 from tidemill.spec.models import Cache, Model, resolve_models
 from tidemill.spec.scope import Scope
@@ -34,6 +34,13 @@ FORMS = {
 WORD = r"""'(?:[^']|'')*'|"[^"]*"|[\w.-]++"""
 OPTION = re.compile(rf"{GAP}({WORD})\s*[=:]?\s*({WORD}|[(\[][^)\]]*[)\]]){GAP}(?:,{GAP}|$)", FLAGS)
 READS = {"select", "from", "values", "table", "with", "describe", "desc", "show", "summarize", "pivot", "unpivot", "("}
+# Any other first word is a slip, which the engine explains best and which needs no run.
+OTHERS = re.compile(
+    "insert|update|delete|merge|truncate|create|drop|alter|comment|call|do|analy[sz]e|vacuum|force|checkpoint|begin"
+    "|start|refresh|reindex|cluster|grant|revoke|lock|notify|set|copy|attach|detach|export|import|install|load|pragma",
+    FLAGS,
+)
+MAX_TITLE = 80
 
 
 @dataclass(frozen=True)
@@ -41,6 +48,7 @@ class Statement:
     """Store `models` as a new revision first, then run `step`: that is all that a model run is."""
 
     step: Step
+    title: str
     # The models whose definition it changes.
     models: dict[str, Model] = field(default_factory=dict)
 
@@ -51,7 +59,7 @@ def classify(sql: str, dialect: str = "duckdb") -> Literal["read", "cache", "wri
         return "cache"
     first = re.match(rf"{GAP}(explain\s+(?:analy[sz]e\s)?{GAP})?(\w+|\(|$)", sql, FLAGS)
     if first and first[2] and first[2].lower() not in READS:
-        return "write"
+        return "write" if OTHERS.fullmatch(first[2]) else "read"
     if not first or not re.search(r";\s*\S|\b(insert|update|delete|merge|into)\b", sql, FLAGS):
         return "read"
     try:
@@ -60,11 +68,14 @@ def classify(sql: str, dialect: str = "duckdb") -> Literal["read", "cache", "wri
         return "read"
 
 
-def plan(sql: str, models: Mapping[str, Model], connections: Mapping[str, Connection]) -> Statement:
+def plan(
+    sql: str, models: Mapping[str, Model], connections: Mapping[str, Connection], connection: str = WAREHOUSE
+) -> Statement:
     """For a cache statement or a write. `models` are resolved, and `connections` include the warehouse."""
     scope = Scope("", "", connections, models)
     if not (start := CACHE_STATEMENT.match(sql)):
-        return Statement(SqlStep(sql=sql).resolve(scope))
+        script = SqlStep(sql=sql, connection=connection).resolve(scope)
+        return Statement(script, _title(sql, script.writes))
     verb = (start[1] or "cache").lower()
     pattern, form = FORMS[verb]
     if not (said := re.fullmatch(rf"{GAP}{pattern}{GAP};?{GAP}", sql[start.end() :], FLAGS)):
@@ -79,19 +90,33 @@ def plan(sql: str, models: Mapping[str, Model], connections: Mapping[str, Connec
         cache = model.cache or Cache() if said["options"] is None else _options(said["options"])
         changed = resolve_models({**models, name: model.model_copy(update={"cache": cache})}, connections)
         step = model_step(name, Scope("", "", connections, changed), Catalog(changed), Refresh(full=True))
-        return Statement(step, {name: changed[name]} if cache != model.cache else {})
+        return Statement(step, f"Cache {name}", {name: changed[name]} if cache != model.cache else {})
     if model.cache is None and not (verb == "drop" and said["if_exists"]):
         raise Conflict(f"{name} has no cache. Make one with CACHE {model.kind.upper()} {name}.")
     if verb == "drop":
+        title = f"Drop the cache of {name}"
         if model.cache is None:
-            return Statement(DropCacheStep(model=name))
+            return Statement(DropCacheStep(model=name), title)
         dropping = DropCacheStep(model=name, connection=model.cache.connection, table=model.cache.table(name))
-        return Statement(dropping, {name: model.model_copy(update={"cache": None})})
+        return Statement(dropping, title, {name: model.model_copy(update={"cache": None})})
     where = said["where"] and syntax.without_semicolon(said["where"], "duckdb").strip()
     refresh = Refresh(full=bool(said["full"]), where=where)
     if said["where"]:
         Refresh(where=said["where"]).check(name, model.cache)
-    return Statement(model_step(name, scope, Catalog(models), refresh))
+    return Statement(model_step(name, scope, Catalog(models), refresh), f"Refresh {name}")
+
+
+def _title(sql: str, writes: list[str]) -> str:
+    """Without the statement's values, where it has a table to go by."""
+    words = re.sub(rf"^{GAP}", "", sql, flags=FLAGS).split()
+    verb = words[0].capitalize()
+    if writes:
+        opening = {"Insert": "Insert into", "Delete": "Delete from", "Merge": "Merge into"}.get(verb, verb)
+        plain = verb.lower() not in (*READS, "begin", "begin;", "start") and len(writes) == 1
+        title = f"{opening if plain else 'Change'} {', '.join(map(unqualified, writes))}"
+    else:
+        title = " ".join([verb, *words[1:MAX_TITLE]]).partition("(")[0].rstrip("; ") or "SQL"
+    return title if len(title) <= MAX_TITLE else title[: MAX_TITLE - 1] + "…"
 
 
 def _options(text: str) -> Cache:

@@ -12,10 +12,11 @@ from django.utils import timezone
 from tidemill.core.errors import Conflict
 from tidemill.spec.connections.base import WAREHOUSE
 from tidemill.spec.job import STAGES
+from tidemill.spec.outlines import Outliner
 from tidemill.spec.plans import limits_of, plan_of
 from tidemill.spec.project import Project, ProjectFile
 from tidemill.spec.variables import fill
-from tidemill.store.models import Connection, Job, JobVersion, Model, Request, User, Workspace
+from tidemill.store.models import Connection, Job, Model, Request, User, Workspace
 from tidemill.store.requests import ask
 from tidemill.store.vault import seal, sign, unseal
 
@@ -90,6 +91,7 @@ def store_items(workspace: Workspace, items: dict[Key, Item], project: Project, 
 class _Writer:
     def __init__(self, workspace: Workspace, items: dict[Key, Item], project: Project, user: User | None) -> None:
         self._workspace, self._items, self._project, self._user = workspace, items, project, user
+        self._outliner = Outliner(project.models)
         self.changes: list[Change] = []
 
     def _note(self, kind: Kind, name: str, old: object, new: object, unseen: str = "") -> None:
@@ -160,7 +162,8 @@ class _Writer:
         """Gives the job a new version if it needs one, and says whether it did."""
         plan, definition = plan_of(self._project, row.name), self._items["job", row.name].definition
         plan_data, old = msgspec.json.encode(plan).decode(), None if row.removed else row.version
-        if old and (old.definition, old.plan_data) == (definition, plan_data):
+        outline = self._outliner.outline(self._project.steps[row.name], self._project.jobs[row.name].work)
+        if old and (old.definition, old.plan_data, old.outline) == (definition, plan_data, outline):
             return False
         self._note(
             "job", row.name, old and old.definition, definition, "a model, connection or job that it uses has changed"
@@ -171,9 +174,8 @@ class _Writer:
                 "slots_after": max(row.slots_after, timezone.now()),
             }
             Job.objects.filter(id=row.id).update(**fresh, owed_to="")
-        row.version = JobVersion.objects.create(
-            job=row,
-            number=row.version.number + 1 if row.version else 1,
+        row.add_version(
+            outline,
             saved_by=self._user,
             rescheduled=old.rescheduled if old and old.plan.schedule == plan.schedule else timezone.now(),
             definition=definition,

@@ -1,7 +1,7 @@
 """The tables of the state database."""
 
 from tidemill.store.models.alerts import Alert
-from tidemill.store.models.definitions import Connection, Job, JobVersion, Model, Workspace
+from tidemill.store.models.definitions import Connection, Job, JobVersion, Model, Tag, Workspace
 from tidemill.store.models.history import Extract, Run, Slot, Step, Usage
 from tidemill.store.models.people import ApiToken, AuditEntry, Membership, Role, SignInLink, User
 from tidemill.store.models.scheduler import Counter, Request, SeenFiles
@@ -24,6 +24,7 @@ __all__ = [
     "SignInLink",
     "Slot",
     "Step",
+    "Tag",
     "Usage",
     "User",
     "Workspace",

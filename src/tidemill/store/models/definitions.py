@@ -1,11 +1,13 @@
 """What users have defined."""
 
 from functools import cached_property
+from typing import Any
 
 import msgspec
 from django.db import models
 from django.utils import timezone
 
+from tidemill.core.outline import Outline
 from tidemill.core.plan import Limits, Plan, Version
 from tidemill.core.states import JobState
 
@@ -100,6 +102,17 @@ class Job(models.Model):
         assert self.version is not None
         return self.version
 
+    def add_version(self, outline: Outline, **fields: Any) -> None:
+        """The caller saves the job."""
+        number = self.version.number + 1 if self.version else 1
+        self.version = JobVersion.objects.create(
+            job=self, number=number, outline_data=msgspec.json.encode(outline).decode(), **fields
+        )
+        Tag.objects.bulk_create(
+            Tag(workspace_id=self.workspace_id, facet=facet, value=value, version=self.version)
+            for facet, value in outline.tags
+        )
+
 
 class JobVersion(models.Model):
     job = models.ForeignKey(Job, models.CASCADE, related_name="versions")
@@ -107,6 +120,8 @@ class JobVersion(models.Model):
     saved = models.DateTimeField(default=timezone.now)
     rescheduled = models.DateTimeField()
     saved_by = models.ForeignKey("User", models.SET_NULL, null=True, related_name="+")
+    # Before the large columns, which a list then need not read.
+    outline_data = models.TextField()
     definition = models.JSONField()
     # JSON, kept as text because msgspec reads it straight into a plan.
     plan_data = models.TextField()
@@ -118,5 +133,19 @@ class JobVersion(models.Model):
     def plan(self) -> Plan:
         return msgspec.json.decode(self.plan_data, type=Plan)
 
+    @cached_property
+    def outline(self) -> Outline:
+        return msgspec.json.decode(self.outline_data, type=Outline)
+
     def for_scheduler(self) -> Version:
         return Version(self.id, self.rescheduled, self.plan)
+
+
+class Tag(models.Model):
+    """A version's outline as an index, to find jobs and runs by."""
+
+    pk = models.CompositePrimaryKey("workspace_id", "facet", "value", "version_id")
+    workspace = models.ForeignKey(Workspace, models.CASCADE, related_name="tags", db_index=False)
+    facet = models.TextField()
+    value = models.TextField()
+    version = models.ForeignKey(JobVersion, models.CASCADE, related_name="tags")

@@ -11,6 +11,7 @@ from django.utils import timezone
 from tidemill.core.clock import next_tick
 from tidemill.core.cron import Schedule
 from tidemill.core.errors import NotFound, suggest
+from tidemill.core.outline import JobType
 from tidemill.core.states import JobState, Status
 from tidemill.store.models import Job, Run, Workspace
 from tidemill.store.queries.usage import budget_of
@@ -46,6 +47,14 @@ class JobInfo:
     waiting: str | None
     failures: int
     last_run: LastRun | None
+    # From its `Outline`.
+    type: JobType
+    graphs: list[str]
+    connections: list[str]
+    models: list[str]
+    reads: list[str]
+    writes: list[str]
+    sql: str
 
 
 def jobs_of(workspace: Workspace) -> QuerySet[Job]:
@@ -80,6 +89,7 @@ def describe_jobs(workspace: Workspace, jobs: Iterable[Job] | None = None) -> li
             state = JobState.HELD
         shown = last if last and not last.ended else runs.get(oldest.get(job.id), last)
         schedule = plan.schedule if state is JobState.ACTIVE else None
+        outline = job.current.outline
         described.append(
             JobInfo(
                 name=job.name,
@@ -97,6 +107,13 @@ def describe_jobs(workspace: Workspace, jobs: Iterable[Job] | None = None) -> li
                 waiting=(shown.reason if shown and shown.status == Status.PENDING else job.waiting) or None,
                 failures=job.failures,
                 last_run=LastRun(last.id, Status(last.status), last.started, last.ended, last.error) if last else None,
+                type=outline.type,
+                graphs=outline.graphs,
+                connections=outline.connections,
+                models=outline.models,
+                reads=outline.reads,
+                writes=outline.writes,
+                sql=outline.sql,
             )
         )
     return described

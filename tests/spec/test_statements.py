@@ -1,10 +1,7 @@
-import msgspec
 import pytest
 
-from tests.support.steps import Ran
 from tidemill.core.errors import BadInput
 from tidemill.spec.statements import classify, plan
-from tidemill.steps.statement import run_statement
 
 
 @pytest.mark.parametrize(
@@ -13,6 +10,7 @@ from tidemill.steps.statement import run_statement
         ("/* drop */ -- cache\n(select 'insert; x');", "read"),
         ("explain analyze from t", "read"),
         ("", "read"),
+        ("selct 1", "read"),
         ("with x as (select 1) insert into t select * from x", "write"),
         ("with x as (delete from t returning a) select * from x", "write"),
         ("select 1; drop table t", "write"),
@@ -26,28 +24,19 @@ def test_typed_sql_is_classified(sql, kind):
     assert classify(sql) == kind
 
 
-def test_a_cache_is_made_refreshed_and_dropped_by_statements(shop):
-    mill = shop.mill
-
-    def store(models):
-        data = mill.workspace.model_data | {name: model.model_dump(mode="json") for name, model in models.items()}
-        mill.workspace = msgspec.structs.replace(mill.workspace, model_data=data, revision=mill.workspace.revision + 1)
-        return mill.workspace
-
-    def run(sql):
-        return run_statement(sql, mill.workspace, Ran(0), store)
-
-    shop.define({"sales.daily": {"sql": "select * from t"}})
-    assert run("create table t as select x as day, 1 as n from generate_series(1, 5) v(x)").rows == 5
-    assert run("""CACHE VIEW "sales".Daily OPTIONS (partition day, 'lookback' = 1, index (day, n));""").rows == 5
-    run("update t set n = 2")
-    assert run("refresh cache sales.daily where day = 1; -- one").rows == 1
-    assert run("refresh cache sales.daily").rows == 2
-    assert shop.rows("select day from sales.daily where n = 1 order by 1") == [(2,), (3,)]
-    assert run("refresh cache sales.daily full").rows == 5
-    run("drop cache sales.daily")
-    run("drop cache if exists sales.daily")
-    assert shop.kind("sales.daily") == "view"
+@pytest.mark.parametrize(
+    ("sql", "title"),
+    [
+        ("-- fix\ninsert into raw.t values ('private')", "Insert into raw.t"),
+        ("begin; delete from a.x; update a.y set n = 1", "Change a.x, a.y"),
+        ("call tidy('private');", "Call tidy"),
+        ("CHECKPOINT;", "Checkpoint"),
+        ("cache view A.live", "Cache a.live"),
+    ],
+)
+def test_a_title_says_what_a_statement_is_about(mill, sql, title):
+    mill.define("models: {a.live: {sql: select 1 as x}}")
+    assert plan(sql, mill.project.models, mill.project.connections).title == title
 
 
 @pytest.mark.parametrize(
