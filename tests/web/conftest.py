@@ -3,6 +3,7 @@ from contextlib import closing
 import pytest
 
 from tests.support.browser import Windows, chromium
+from tests.support.project import Project
 
 
 @pytest.fixture(scope="module")
@@ -16,3 +17,13 @@ def windows(browser):
     with closing(Windows(browser)) as windows:
         yield windows
         assert windows.errors == []
+
+
+@pytest.fixture(scope="module")
+def served(request, tmp_path_factory):
+    """The module's `PROJECT`, running for all its tests."""
+    with closing(Project(tmp_path_factory.mktemp("pages"))) as project:
+        project.define(request.module.PROJECT)
+        project.write("drop/people.csv", "id,name\n1,Ada\n2,<b>Bo</b>\n")
+        yield project.up()
+        assert "Traceback" not in project.log, project.log

@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime
-from functools import cache
+from functools import cache, cached_property
 from zoneinfo import ZoneInfo, available_timezones
 
 from django.utils import timezone
-from markupsafe import Markup
+from markupsafe import Markup, escape
 
 from tidemill.core.durations import format_elapsed
 
@@ -21,7 +21,7 @@ class Clock:
     def local(self, instant: datetime) -> datetime:
         return instant.astimezone(ZoneInfo(self.zone))
 
-    @property
+    @cached_property
     def today(self) -> date:
         return self.local(self.now).date()
 
@@ -31,16 +31,15 @@ class Clock:
     def text(self, instant: datetime, *, seconds: bool = False) -> str:
         """With the day, unless that is today."""
         local = self.local(instant)
-        time = f"{local:%H:%M:%S}" if seconds else f"{local:%H:%M}"
+        time = local.time().isoformat("seconds" if seconds else "minutes")
         return time if local.date() == self.today else f"{self.day(local)} {time}"
 
     def time(self, instant: datetime | None, text: str = "", *, seconds: bool = False) -> Markup:
         if instant is None:
             return Markup("–")
-        utc = instant.astimezone(UTC)
-        return Markup('<time datetime="{0:%Y-%m-%dT%H:%M:%SZ}" title="{0:%Y-%m-%d %H:%M:%S} UTC">{1}</time>').format(
-            utc, text or self.text(instant, seconds=seconds)
-        )
+        utc = instant.astimezone(UTC).isoformat()[:19]
+        shown = escape(text or self.text(instant, seconds=seconds))
+        return Markup(f'<time datetime="{utc}Z" title="{utc[:10]} {utc[11:]} UTC">{shown}</time>')
 
     def phrase(self, instant: datetime) -> Markup:
         """Such as 'today at 09:30' or 'on Mon 22 Mar at 09:30'."""

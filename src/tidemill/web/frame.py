@@ -13,7 +13,7 @@ from tidemill.core.clock import next_tick
 from tidemill.engine.scheduler import Scheduler
 from tidemill.store.models import Workspace
 from tidemill.store.queries.alerts import alert_trouble
-from tidemill.store.queries.history import count_to_review
+from tidemill.store.queries.history import MOST_TO_REVIEW, count_to_review
 from tidemill.store.queries.usage import budget_of
 
 
@@ -43,6 +43,10 @@ class Frame:
     alert_trouble: str | None
     scheduler_alive: bool
     next_tick: datetime | None
+
+    @property
+    def failed(self) -> str:
+        return f"{self.to_review:,}{'+' if self.to_review == MOST_TO_REVIEW else ''}"
 
 
 def frame_of(actor: Actor, workspace: Workspace, family: list[Workspace]) -> Frame:

@@ -11,6 +11,8 @@ from tidemill.web.paging import Window, window
 
 LINE = re.compile(r"(\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{3}Z) ([A-Z]+) (.*)", re.DOTALL)
 COLOUR_CODES = re.compile(r"\x1b\[[\d;]*[A-Za-z]")
+# The length of the time that starts a line. It is in UTC, so a search passes over it.
+STAMP = 25
 LONGEST = 4000
 
 
@@ -34,7 +36,7 @@ def view_log(log: str, size: int, search: str = "", start: int | None = None) ->
     lines = log.removesuffix("\n").split("\n") if log else []
     found: Sequence[int] = range(len(lines))
     if sought := search.lower():
-        found = [index for index, line in enumerate(lines) if sought in line.partition(" ")[2].lower()]
+        found = [index for index, line in enumerate(lines) if sought in line[STAMP:].lower()]
     shown = window(found, max(len(found) - size, 0) if start is None else start, size)
     return LogView([_line(index + 1, lines[index], search) for index in shown.items], shown)
 

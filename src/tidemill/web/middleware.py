@@ -1,5 +1,6 @@
 """What every answer has in common: the content security policy, and refusals in words."""
 
+import gc
 from collections.abc import Callable
 
 from django.http import HttpRequest, HttpResponse
@@ -18,6 +19,8 @@ REFUSALS = {Forbidden: (403, "Not allowed"), NotFound: (404, "Not found"), Confl
 class Guard:
     def __init__(self, respond: Callable[[HttpRequest], HttpResponse]) -> None:
         self._respond = respond
+        # All is imported by now. A full collection that went through it again would stall a page and the scheduler.
+        gc.freeze()
 
     def __call__(self, request: HttpRequest) -> HttpResponse:
         response = self._respond(request)

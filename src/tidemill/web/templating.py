@@ -11,8 +11,9 @@ from lucide.jinja import lucide
 from markupsafe import Markup
 
 from tidemill.core.durations import format_elapsed
-from tidemill.store.queries.glances import Glance, Sketch
+from tidemill.store.queries.glances import Glance
 from tidemill.store.queries.history import MOST_COUNTED
+from tidemill.store.queries.sketches import Sketch
 
 STAGES = {"sync": "arrow-down-to-line", "transform": "shuffle", "index": "text-search", "deliver": "send"}
 # No status is told by colour alone.
@@ -61,7 +62,7 @@ def number(value: int | None) -> str:
 
 
 def capped(count: int) -> str:
-    return f"{count:,}" if count < MOST_COUNTED else f"{MOST_COUNTED:,}+"
+    return f"{count:,}+" if count == MOST_COUNTED else f"{count:,}"
 
 
 def counted(count: int, one: str, many: str = "") -> str:
@@ -69,7 +70,8 @@ def counted(count: int, one: str, many: str = "") -> str:
 
 
 def environment(**options: Any) -> Environment:
-    made = Environment(**options | {"undefined": StrictUndefined, "trim_blocks": True, "lstrip_blocks": True})
+    options.update(undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
+    made = Environment(**options)
     made.globals |= {"icon": icon, "shape": shape, "url": reverse, "zip": zip, "STAGES": STAGES, "TONES": TONES}
     made.globals["static"] = lambda path: f"{settings.STATIC_URL}{path}"
     made.filters |= {"number": number, "capped": capped, "counted": counted, "elapsed": format_elapsed}

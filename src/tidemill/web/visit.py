@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date
-from functools import cached_property, wraps
+from functools import cached_property, lru_cache, wraps
 from typing import Any
 from urllib.parse import urlencode
 
@@ -64,7 +64,7 @@ class Visit:
 
     def url(self, page: str, /, *arguments: object, within: str = "", **query: object) -> str:
         """Of a page in this workspace, or `within` another."""
-        return _with_query(reverse(page, args=[within or self.workspace.name, *arguments]), query)
+        return _with_query(_path(page, within or self.workspace.name, *arguments), query)
 
     def url_if_any(self, page: str, /, *arguments: object, **query: Any) -> str | None:
         try:
@@ -114,6 +114,11 @@ def whole_number(text: str) -> int | None:
 
 def local_address(address: str | None) -> str | None:
     return address if address and address[0] == "/" and url_has_allowed_host_and_scheme(address, None) else None
+
+
+@lru_cache(maxsize=4096)
+def _path(page: str, *arguments: object) -> str:
+    return reverse(page, args=arguments)
 
 
 def _with_query(path: str, query: dict[str, Any]) -> str:

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from django.db import connection
 from django.db.models import Count, F, Q, QuerySet
@@ -17,6 +17,7 @@ from tidemill.store.models.history import ENDED, TO_REVIEW
 
 # Counting stops here.
 MOST_COUNTED = 10_000
+MOST_TO_REVIEW = 1000
 # Ids follow the times at which runs were asked for, to within this.
 DISORDER = timedelta(minutes=1)
 
@@ -47,12 +48,9 @@ class Bar(NamedTuple):
     ended: datetime | None
 
 
-def _runs() -> QuerySet[Run]:
+def _runs() -> QuerySet[Any]:
     """SQLite has no statistics to choose an index by. A filter on one of these aliases keeps it from choosing any."""
-    runs: QuerySet[Run] = Run.objects.alias(
-        in_workspace=F("workspace_id") + 0, of_job=F("job_id") + 0, number=F("id") + 0
-    )
-    return runs
+    return Run.objects.alias(in_workspace=F("workspace_id") + 0, of_job=F("job_id") + 0, number=F("id") + 0)
 
 
 def search_runs(search: Search, limit: int | None, before: int | None = None, after: int | None = None) -> list[int]:
@@ -113,7 +111,7 @@ def tags_in_use(workspaces: list[int], facet: Facet) -> list[str]:
 
 
 def count_to_review(workspaces: list[int]) -> int:
-    return Run.objects.filter(TO_REVIEW, workspace__in=workspaces).values("id")[:MOST_COUNTED].count()
+    return Run.objects.filter(TO_REVIEW, workspace__in=workspaces).values("id")[:MOST_TO_REVIEW].count()
 
 
 def count_ended(workspaces: list[int], since: datetime, until: datetime, status: Status) -> int:

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cache
+from typing import Any
 
 from django.db.models import Min, QuerySet
 from django.utils import timezone
@@ -14,6 +15,7 @@ from tidemill.core.errors import NotFound, suggest
 from tidemill.core.outline import JobType
 from tidemill.core.states import JobState, Status
 from tidemill.store.models import Job, Run, Workspace
+from tidemill.store.queries.sketches import sketches_of
 from tidemill.store.queries.usage import budget_of
 
 
@@ -69,13 +71,24 @@ def find_job(workspace: Workspace, name: str, *, or_removed: bool = False) -> Jo
         raise NotFound(f"No job is named '{name}'. {suggest(name, jobs.values_list('name', flat=True))}") from None
 
 
+def standings(workspace: Workspace) -> dict[str, JobState]:
+    """What each stored state comes to: an active job is held while the budget is spent."""
+    held = (budget := budget_of(workspace)) and budget.spent
+    return {state.value: JobState.HELD if held and state is JobState.ACTIVE else state for state in JobState}
+
+
 def describe_jobs(workspace: Workspace, jobs: Iterable[Job] | None = None) -> list[JobInfo]:
     """All of a workspace's, unless some are given."""
-    jobs = list(jobs_of(workspace) if jobs is None else jobs)
-    budget, now = budget_of(workspace), timezone.now()
+    # Plain rows, since making thousands of model objects would take most of the time.
+    fields = ("id", "version_id", "state", "last_run", "slots_after", "waiting", "failures")
+    rows: list[Any] = list(jobs_of(workspace).values_list(*fields, named=True) if jobs is None else jobs)
+    sketches = sketches_of({job.id: job.version_id for job in rows})
+    states, now = standings(workspace), timezone.now()
     oldest = dict(Run.objects.filter(ended=None).values_list("job").annotate(Min("id")))
-    wanted = {run for job in jobs for run in (job.last_run, oldest.get(job.id)) if run}
-    runs = Run.objects.only("status", "started", "ended", "error", "reason").in_bulk(wanted)
+    wanted = Run.objects.filter(id__in={run for job in rows for run in (job.last_run, oldest.get(job.id)) if run})
+    runs = {
+        run.id: run for run in wanted.values_list("id", "status", "started", "ended", "error", "reason", named=True)
+    }
 
     @cache
     def next_start(schedule: Schedule, after: datetime) -> datetime | None:
@@ -83,26 +96,24 @@ def describe_jobs(workspace: Workspace, jobs: Iterable[Job] | None = None) -> li
         return slot and next_tick(slot, workspace.limits)
 
     described = []
-    for job in jobs:
-        plan, last, state = job.current.plan, runs.get(job.last_run), JobState(job.state)
-        if state is JobState.ACTIVE and budget and budget.spent:
-            state = JobState.HELD
-        shown = last if last and not last.ended else runs.get(oldest.get(job.id), last)
-        schedule = plan.schedule if state is JobState.ACTIVE else None
-        outline = job.current.outline
+    for job in rows:
+        sketch, last, state = sketches[job.id], runs.get(job.last_run), states[job.state]
+        shown = last if last and not last.ended else runs.get(oldest.get(job.id, 0), last)
+        schedule = sketch.schedule if state is JobState.ACTIVE else None
+        outline = sketch.outline
         described.append(
             JobInfo(
-                name=job.name,
-                title=job.title,
-                stage=job.stage,
-                version=job.current.number,
+                name=sketch.name,
+                title=sketch.title,
+                stage=sketch.stage,
+                version=sketch.version,
                 state=state,
                 status=Status(shown.status) if shown else None,
-                cron=plan.schedule.cron if plan.schedule else None,
-                timezone=plan.timezone,
-                after=list(plan.after),
-                upstream=list(plan.upstream),
-                when=triggers_in_words(job),
+                cron=sketch.schedule.cron if sketch.schedule else None,
+                timezone=sketch.timezone,
+                after=list(sketch.after),
+                upstream=list(sketch.upstream),
+                when=sketch.when,
                 next_start=next_start(schedule, max(now, job.slots_after)) if schedule else None,
                 waiting=(shown.reason if shown and shown.status == Status.PENDING else job.waiting) or None,
                 failures=job.failures,
@@ -117,15 +128,3 @@ def describe_jobs(workspace: Workspace, jobs: Iterable[Job] | None = None) -> li
             )
         )
     return described
-
-
-def triggers_in_words(job: Job) -> str:
-    plan, definition = job.current.plan, job.current.definition
-    triggers = [
-        plan.schedule and plan.schedule.words,
-        plan.after and f"after {', '.join(plan.after)}",
-        definition.get("on_files") and "on new files",
-        definition.get("webhook") and "by webhook",
-    ]
-    words = "; ".join(trigger for trigger in triggers if isinstance(trigger, str)) or "manual only"
-    return words[0].upper() + words[1:]

@@ -3,6 +3,7 @@
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import timedelta
+from itertools import chain
 
 from django.http import FileResponse, HttpResponse
 from django.utils.http import content_disposition_header
@@ -18,7 +19,7 @@ from tidemill.web.paging import Window, window
 from tidemill.web.visit import Visit, page
 
 STEPS = 100
-LINES = 500
+LINES = 300
 
 
 @dataclass
@@ -61,7 +62,7 @@ def run_panel(visit: Visit, row: Run) -> RunPanel:
 def _most_telling(steps: list[StepInfo]) -> StepInfo | None:
     begun = [step for step in steps if step.history]
     telling = (step for status in (Status.FAILED, Status.RUNNING) for step in begun if step.status is status)
-    return next(telling, (begun or steps or [None])[-1 if begun else 0])
+    return next(chain(telling, reversed(begun), steps), None)
 
 
 @page

@@ -12,9 +12,10 @@ from tidemill.core.outline import Facet
 from tidemill.core.states import Status
 from tidemill.store.models import Run, User
 from tidemill.store.queries import history
-from tidemill.store.queries.glances import Sketch, all_with_history
+from tidemill.store.queries.glances import all_with_history
 from tidemill.store.queries.logs import attempt_log
 from tidemill.store.queries.runs import describe_runs
+from tidemill.store.queries.sketches import Sketch
 from tidemill.web.logs import view_log
 from tidemill.web.views.run import run_panel
 from tidemill.web.visit import Visit, action, page, whole_number

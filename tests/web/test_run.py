@@ -1,0 +1,73 @@
+"""One run: its steps, attempts and logs."""
+
+from playwright.sync_api import expect
+
+PROJECT = """
+connections: {drop: {kind: files, path: drop}}
+jobs:
+  people: {sync: {from: drop, tables: {people: {path: people.csv}}}}
+  joined:
+    sync:
+      from: drop
+      tables: {joined: {path: people.csv, enrich: "select * from extract join main.lookup using (id)"}}
+  race:
+    retries: 1
+    retry_delay: 0s
+    steps:
+      slow: {shell: "until test -f second; do sleep 0.05; done"}
+      last: {shell: "true", needs: slow}
+      first: {shell: "test -f tried || { touch tried; echo '<b>oops</b>'; exit 1; }; echo better"}
+      second: {shell: touch second, needs: first}
+  chatty:
+    steps:
+      talk: {shell: "seq -f 'line %g' 100000; until test -f go; do sleep 0.05; done; echo the end"}
+"""
+
+
+def test_a_sync_shows_its_stages_and_retries_one(served, windows):
+    run = served.run("joined")["id"]
+    page = windows.sign_in(served, f"/w/main/runs?run={run}")
+    fetch, enrich, transfer = (page.locator(f"#step-{position}") for position in range(3))
+    expect(fetch).to_contain_text("From drop")
+    expect(enrich.locator(".callout")).to_contain_text("lookup")
+    expect(transfer).to_contain_text("Blocked")
+    served.post("/sql", json={"sql": "create table main.lookup as select 1 as id"})
+    enrich.get_by_role("button", name="Retry").click()
+    expect(transfer).to_contain_text("1 row")
+    expect(enrich).to_contain_text("2 attempts")
+    expect(fetch).not_to_contain_text("attempts")
+    expect(page.locator("#steps .span")).to_have_count(3)
+
+    page.get_by_label("joined.fetch: succeeded").click()
+    expect(page.locator("#log .card__head")).to_contain_text("joined.fetch")
+
+
+def test_orders_and_attempts(served, windows):
+    page = windows.sign_in(served, f"/w/main/runs/{served.run('race')['id']}", role="member")
+    steps = page.locator(".steps b")
+    expect(steps).to_have_text(["slow", "last", "first", "second"])
+    page.get_by_role("link", name="Actual order").click()
+    expect(steps).to_have_text(["slow", "first", "second", "last"])
+    page.get_by_label("first: succeeded").press("Enter")
+    expect(page.locator("#lines")).to_contain_text("better")
+    page.get_by_label("Attempt").select_option("Attempt 1: failed")
+    expect(page.locator("#lines")).to_contain_text("<b>oops</b>")
+
+
+def test_a_long_log_is_live_searchable_and_whole_when_downloaded(served, windows):
+    page = windows.sign_in(served, f"/w/main/runs/{served.trigger('chatty')}")
+    expect(page.get_by_text("line 100000", exact=False).last).to_be_in_viewport()
+    served.write("go", "")
+    expect(page.locator("#lines > span", has_text="the end").last).to_be_in_viewport()
+    assert page.locator("#lines > span").count() == 300
+
+    page.get_by_role("searchbox").fill("LINE 7777")
+    expect(page.locator("#lines mark")).to_have_text(["line 7777"] * 11)
+    page.locator("#lines a").first.click()
+    expect(page.locator("#lines > [aria-current]")).to_contain_text("line 7777")
+    expect(page.locator("#lines > [aria-current] + span")).to_be_in_viewport()
+    expect(page.locator("#lines > [aria-current] + span")).to_contain_text("line 7778")
+
+    with page.expect_download() as download:
+        page.get_by_role("link", name="Download").click()
+    assert download.value.path().read_text().count(" OUT line ") == 100_000
