@@ -4,7 +4,7 @@ from django.http import HttpRequest, HttpResponse
 from ninja import NinjaAPI
 from ninja.errors import AuthenticationError, HttpError, ValidationError
 
-from tidemill.api import definitions, jobs, reports, runs, search, sql
+from tidemill.api import definitions, forecast, jobs, reports, runs, search, sql, syncs
 from tidemill.api.base import Problem, Token, answer
 from tidemill.core.errors import Conflict, Forbidden, NotFound, TidemillError
 
@@ -12,7 +12,7 @@ STATUSES = {Forbidden: 403, NotFound: 404, Conflict: 409}
 
 api = NinjaAPI(title="Tidemill", version="1", auth=Token(), docs_url=None)
 api.add_router("/hooks", jobs.hooks)
-for module in (definitions, jobs, runs, sql, search, reports):
+for module in (definitions, forecast, jobs, runs, syncs, sql, search, reports):
     api.add_router("", module.router)
 
 

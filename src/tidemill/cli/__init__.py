@@ -8,7 +8,7 @@ from importlib import import_module
 from tidemill.core.errors import BadInput, Forbidden, TidemillError
 
 # In the order of `--help`.
-COMMANDS = ("project", "running", "jobs", "history", "data", "reports", "people")
+COMMANDS = ("project", "running", "jobs", "history", "forecast", "data", "syncs", "reports", "people")
 
 
 def main() -> None:

@@ -45,10 +45,13 @@ def pause(job: JobName) -> None:
     actor, workspace = enter()
     from tidemill.actions.jobs import pause_job
     from tidemill.cli.waiting import deliver_requests
+    from tidemill.store.forecast.answers import impact_of
 
     pause_job(actor, workspace, job)
     deliver_requests()
     say(f"{job} is paused.")
+    if lines := impact_of(workspace, job).lines:
+        say("\n".join(["Until it is resumed, this goes stale or waits:", *lines]), aside=True)
 
 
 @app.command()

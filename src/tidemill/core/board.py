@@ -73,6 +73,11 @@ class Board:
                 self.changes.runs[run] = None
                 self._stir(run.job)
 
+    def adopt(self, now: datetime) -> None:
+        """The steps recorded as running still are, and their outcomes will come."""
+        for run in [run for run in self.runs.values() if run.status is Status.RUNNING]:
+            self._flow.adopt(run, now)
+
     def hasten(self, run: Run) -> None:
         """Someone's Run now has collapsed into this run, which is theirs from here on."""
         run.trigger, run.stalled = Trigger.MANUAL, False

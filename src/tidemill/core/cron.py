@@ -80,7 +80,7 @@ class Schedule:
                 yield (after := instant)
 
     def next(self, after: datetime) -> datetime | None:
-        return next(self.starts(after), None)
+        return _next(self, after.astimezone(UTC))
 
     def between(self, after: datetime, until: datetime) -> Iterator[datetime]:
         """The slots after one instant, up to and including another."""
@@ -88,10 +88,7 @@ class Schedule:
 
     def previous(self, before: datetime) -> datetime:
         """The last slot strictly before an instant."""
-        span = MINUTE
-        while not (earlier := [slot for slot in self.between(before - 2 * span, before) if slot < before]):
-            span *= 4
-        return earlier[-1]
+        return _previous(self, before.astimezone(UTC))
 
     @property
     def words(self) -> str:
@@ -115,6 +112,20 @@ class Schedule:
             while second_passes and second_passes[0] < first:
                 yield second_passes.popleft()
             yield first
+
+
+# Many jobs share a schedule, and a forecast asks the same again and again.
+@lru_cache(maxsize=8192)
+def _next(schedule: Schedule, after: datetime) -> datetime | None:
+    return next(schedule.starts(after), None)
+
+
+@lru_cache(maxsize=8192)
+def _previous(schedule: Schedule, before: datetime) -> datetime:
+    span = MINUTE
+    while not (earlier := [slot for slot in schedule.between(before - 2 * span, before) if slot < before]):
+        span *= 4
+    return earlier[-1]
 
 
 def _passes(wall: datetime, zone: ZoneInfo) -> tuple[datetime, datetime]:

@@ -52,9 +52,12 @@ class Dispatcher:
         step = best.popleft()
         self._ready[step.run] = self._ready.pop(step.run)
         self._tidy(step)
+        self.occupy(step, now)
+        return step
+
+    def occupy(self, step: Step, now: datetime) -> None:
         self._count(step, 1)
         step.run.busy_since = step.run.busy_since or now
-        return step
 
     def release(self, step: Step, now: datetime) -> None:
         self._count(step, -1)

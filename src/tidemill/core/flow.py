@@ -41,10 +41,21 @@ class Flow:
         run.unfinished = len(waiting)
         for step in waiting:
             step.unmet = sum(need.status in ACTIVE for need in step.needs)
-        for step in [step for step in waiting if not step.unmet]:
+        for step in [step for step in waiting if not (step.unmet or step.on_worker)]:
             if self._consider(step, now):
                 self._pass_on(step, now)
         self._end_if_done(run, now)
+
+    def adopt(self, run: Run, now: datetime) -> None:
+        """Takes on a running run whose steps are still with their workers."""
+        for step in run.steps:
+            if step.status in (Status.PREPARING, Status.RUNNING):
+                self.dispatcher.occupy(step, now)
+                if step.plan.timeout:
+                    step.deadline = step.attempts[-1].started + step.plan.timeout
+                    self._agenda.wake(step, step.deadline)
+        run.deadline = (run.retried or run.started or now) + run.version.plan.timeout
+        self.admit(run, now)
 
     def dismiss(self, run: Run) -> None:
         """Takes back the admission of a run that holds no worker."""

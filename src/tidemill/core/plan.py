@@ -51,6 +51,11 @@ class Plan:
     # A model run: someone is waiting for their statement. It keeps its own plan, and no grid or alert applies.
     ad_hoc: bool = False
 
+    @property
+    def awaited(self) -> bool:
+        """Whether someone waits for it to arrive."""
+        return self.stale is not None or self.due is not None
+
 
 @dataclass(frozen=True, slots=True)
 class Version:

@@ -90,7 +90,9 @@ class SlotKeeper:
     def _take(self, job: Job, until: datetime) -> list[datetime]:
         if not (job.schedule and job.next_slot and job.next_slot <= until):
             return []
-        slots = list(job.schedule.between(job.slots_after, until))
+        slots = [job.next_slot]
+        if (later := job.schedule.next(job.next_slot)) and later <= until:
+            slots += job.schedule.between(job.next_slot, until)
         self._move(job, slots[-1])
         return slots
 

@@ -1,22 +1,26 @@
-"""Notices what is wrong without anything having failed: a delivery past due, or data that has grown old."""
+"""Notices what is wrong without anything having failed: a delivery at risk or past due, or data that has grown old."""
 
 from contextlib import closing, suppress
 from datetime import datetime, timedelta
+from zoneinfo import ZoneInfo
 
 from django.utils import timezone
 
 from tidemill.core.clock import wall_time
 from tidemill.core.durations import format_duration
 from tidemill.core.errors import TidemillError
+from tidemill.core.states import Status
 from tidemill.engine.duty import Duty
 from tidemill.spec.checks import Freshness
 from tidemill.store.alerts import raise_alert
+from tidemill.store.forecast.outlook import forecasts
 from tidemill.store.models import Run, Workspace
 from tidemill.store.queries.jobs import jobs_of
 from tidemill.store.runtime import runtime_of
 
 # For what is stale already, or could not be looked at.
 LOOK_AGAIN = timedelta(minutes=30)
+RISKS_EVERY, WARN_AHEAD = timedelta(seconds=30), timedelta(days=3)
 
 
 class Lookout(Duty):
@@ -26,16 +30,40 @@ class Lookout(Duty):
         super().__init__()
         # For each workspace: its revision, and the first moment at which anything in it can have grown old.
         self._quiet: dict[int, tuple[int, datetime]] = {}
+        self._risks_seen: dict[int, tuple[object, datetime]] = {}
 
     def perform(self) -> None:
         now = timezone.now()
         if workspaces := list(Workspace.objects.filter(definition__has_key="alerts")):
             _late_runs(now)
         for workspace in workspaces:
+            self._risks(workspace, now)
             revision, until = self._quiet.get(workspace.id, (None, now))
             if revision != workspace.revision or until <= now:
                 ends = [*_old_sources(workspace, now), *_old_tables(workspace, now), now + timedelta(days=1)]
                 self._quiet[workspace.id] = workspace.revision, min(ends)
+
+    def _risks(self, workspace: Workspace, now: datetime) -> None:
+        # A failure is looked into at once. Otherwise only a run that drags on can bring a risk.
+        failed = set(jobs_of(workspace).filter(last_status=Status.FAILED).values_list("id", "last_run"))
+        known, look_at = self._risks_seen.get(workspace.id, (None, now))
+        if failed == known and now < look_at:
+            return
+        self._risks_seen[workspace.id] = failed, now + RISKS_EVERY
+        zone = workspace.limits.timezone
+        for answer in forecasts(workspace, patience=None):
+            if answer.at_risk and answer.due and now < answer.due < now + WARN_AHEAD and answer.cause:
+                lines = [
+                    f"{answer.job} is due at {wall_time(answer.due, zone)}, and will probably miss that.",
+                    answer.reason,
+                    answer.expected and f"It is now expected at {wall_time(answer.expected, zone)}.",
+                    answer.retry_by and f"Retry {answer.cause} by {wall_time(answer.retry_by, zone)} to make it.",
+                ]
+                text, day = (
+                    "\n".join(line for line in lines if isinstance(line, str)),
+                    answer.due.astimezone(ZoneInfo(zone)).date(),
+                )
+                raise_alert(workspace, now, "at_risk", answer.job, f"{answer.job} is at risk", text, day=day)
 
 
 def _late_runs(now: datetime) -> None:

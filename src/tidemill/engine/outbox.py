@@ -11,6 +11,7 @@ from tidemill.core.errors import OutcomeUnknown, TidemillError, Unreachable
 from tidemill.engine.duty import Duty
 from tidemill.presence import public_url
 from tidemill.store.database import current_home
+from tidemill.store.forecast.answers import impact_of
 from tidemill.store.models import Alert
 from tidemill.store.runtime import runtime_of
 from tidemill.store.vault import sign
@@ -57,9 +58,11 @@ def send_alerts() -> None:
 def _message(alert: Alert) -> Message:
     link = f"{public_url(current_home())}/w/{alert.workspace.name}/{f'runs/{alert.run}' if alert.run else ''}"
     facts = {"type": "alert", "kind": alert.kind, "workspace": alert.workspace.name, "about": alert.about}
+    impact = impact_of(alert.workspace, alert.about).lines if alert.kind in ("failed", "suspended") else []
+    text = "\n".join([alert.text, *(["", "This holds up:", *impact] if impact else [])])
     return Message(
         id=sign(["alert", alert.id])[:32],
         subject=alert.subject,
-        text=f"{alert.text}\n\n{link}\n",
-        data=facts | {"run": alert.run, "text": alert.text, "link": link},
+        text=f"{text}\n\n{link}\n",
+        data=facts | {"run": alert.run, "text": text, "link": link},
     )

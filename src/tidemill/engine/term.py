@@ -22,7 +22,7 @@ from tidemill.home import Home
 from tidemill.steps.attempt import DISK_FULL
 from tidemill.store import wakeup
 from tidemill.store.alerts import alert_on
-from tidemill.store.extracts import record_extracts
+from tidemill.store.extracts import record_extracts, tag_overwritten
 from tidemill.store.ledger import Ledger
 from tidemill.store.models import Counter
 from tidemill.store.requests import take_requests
@@ -58,6 +58,7 @@ class Term(ExitStack):
         self._selector.register(self._bell, selectors.EVENT_READ, self._answer)
         self._pool = Pool(home, self._selector)
         self.callback(self._pool.close, 0)
+        self.callback(wakeup.between_rounds.set)
 
     @property
     def has_work(self) -> bool:
@@ -73,7 +74,9 @@ class Term(ExitStack):
         self._act(changes)
 
     def turn(self) -> None:
+        wakeup.between_rounds.set()
         self._wait()
+        wakeup.between_rounds.clear()
         with ExitStack() as round_:
             try:
                 round_.enter_context(transaction.atomic())
@@ -135,8 +138,7 @@ class Term(ExitStack):
         changes = self.board.agenda.take_changes()
         self._ledger.save(changes)
         for notice in changes.notices:
-            held_up = [job.name for job in self.board.family.all_downstream(notice.run.job)]
-            alert_on(notice, self._intake.workspace(notice.run.job.workspace.id), held_up, now)
+            alert_on(notice, self._intake.workspace(notice.run.job.workspace.id), now)
         return changes
 
     def _listen(self, now: datetime) -> None:
@@ -150,6 +152,7 @@ class Term(ExitStack):
                 self.board.finished(step, event.outcome, now)
                 if event.extracts:
                     record_extracts(step, event.extracts)
+                tag_overwritten(step)
             elif isinstance(event, Started):
                 self.board.started(step, event.at)
             else:

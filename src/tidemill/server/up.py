@@ -5,9 +5,10 @@ import logging
 import os
 import signal
 import socket
+import sys
 import threading
 from contextlib import ExitStack, suppress
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from tidemill.core.errors import BadInput, TidemillError
 from tidemill.home import Home
@@ -15,6 +16,9 @@ from tidemill.presence import announce, claim
 from tidemill.server.settings import web_settings
 from tidemill.store.database import open_state
 from tidemill.warehouse import launch
+
+if TYPE_CHECKING:
+    from tidemill.pgwire.endpoint import Endpoint
 
 log = logging.getLogger(__name__)
 
@@ -29,9 +33,10 @@ class PortTaken(BadInput):
 class Server(ExitStack):
     """Entering it claims the project and the port, opens the state and applies the files."""
 
-    def __init__(self, home: Home, host: str, port: int, *, watch: bool) -> None:
+    def __init__(self, home: Home, host: str, port: int, *, watch: bool, sql_port: int | None = None) -> None:
         super().__init__()
         self._home, self._host, self._port, self._watch = home, host, port, watch
+        self._sql_port = sql_port
         self.url = ""
 
     def __enter__(self) -> Self:
@@ -52,6 +57,7 @@ class Server(ExitStack):
             self._watcher = Watcher(self._home)
             if self._watch or project_workspace() is None:
                 self._watcher.apply()
+            self._endpoint = None if self._sql_port is None else self._open_endpoint(claimed, self._sql_port)
             self.push(claimed.pop_all())
         return self
 
@@ -64,6 +70,8 @@ class Server(ExitStack):
         from tidemill.engine.outbox import Outbox
         from tidemill.engine.scheduler import Scheduler
 
+        # The scheduler shares the interpreter with the pages, and should not wait long for its turn.
+        sys.setswitchinterval(0.001)
         scheduler = Scheduler(self._home)
         stopping = threading.Event()
         for number in STOP_SIGNALS:
@@ -79,12 +87,23 @@ class Server(ExitStack):
             self.callback(duty.stopping.set)
             duty.start()
         self._serve_pages()
+        if self._endpoint:
+            self.callback(self._endpoint.stop)
+            self._endpoint.start()
         print(welcome or self._welcome(), flush=True)
         while scheduler.is_alive() and not stopping.wait(5):
             pass
         if scheduler.fault:
             raise TidemillError(f"The scheduler has stopped: {scheduler.fault}")
         log.info("Stopping.")
+
+    def _open_endpoint(self, resources: ExitStack, port: int) -> "Endpoint":
+        from tidemill.pgwire.endpoint import Endpoint
+        from tidemill.pgwire.tls import tls_context
+
+        listener = resources.enter_context(_listen(self._host, port, "--sql-port"))
+        self._sql_port = listener.getsockname()[1]
+        return Endpoint(listener, tls_context(self._home, self._host))
 
     def _serve_pages(self) -> None:
         from django.core.handlers.wsgi import WSGIHandler
@@ -102,6 +121,11 @@ class Server(ExitStack):
         from tidemill.actions.actor import COMMAND_LINE
 
         lines = [f"Tidemill is running at {self.url}. Ctrl-C stops it."]
+        if self._endpoint:
+            lines.append(
+                f"PostgreSQL clients connect on port {self._sql_port}. "
+                "The user is an email address, the password an API token, and the database a workspace."
+            )
         if people.needs_owner():
             link = f"{self.url}/link/{people.create_link(COMMAND_LINE, None)}"
             lines.append(f"Make the owner's account with this link, which works once: {link}")
@@ -115,13 +139,13 @@ class Server(ExitStack):
                 launch.stop(self._home, workspace)
 
 
-def _listen(host: str, port: int) -> socket.socket:
+def _listen(host: str, port: int, option: str = "--port") -> socket.socket:
     try:
         return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except OSError as error:
         if error.errno == errno.EADDRINUSE:
-            raise PortTaken(f"Port {port} is in use. Choose another with --port.") from None
-        raise BadInput(f"Cannot listen on {host}:{port}: {error.strerror}. Check --host and --port.") from None
+            raise PortTaken(f"Port {port} is in use. Choose another with {option}.") from None
+        raise BadInput(f"Cannot listen on {host}:{port}: {error.strerror}. Check --host and {option}.") from None
 
 
 def _log_to_terminal() -> None:

@@ -8,8 +8,6 @@ from tidemill.core.records import Notice
 from tidemill.spec.workspace import Settings
 from tidemill.store.models import Alert, Workspace
 
-MOST_NAMED = 10
-
 
 def raise_alert(
     workspace: Workspace,
@@ -35,8 +33,7 @@ def raise_alert(
     Alert.objects.bulk_create(alerts, ignore_conflicts=True)
 
 
-def alert_on(notice: Notice, workspace: Workspace, held_up: list[str], now: datetime) -> None:
-    """`held_up` names the jobs downstream."""
+def alert_on(notice: Notice, workspace: Workspace, now: datetime) -> None:
     job, run = notice.run.job.name, notice.run.id
     if notice.kind.startswith("budget"):
         subject = "The budget is spent" if notice.kind == "budget_spent" else "The budget is nearly spent"
@@ -45,9 +42,5 @@ def alert_on(notice: Notice, workspace: Workspace, held_up: list[str], now: date
         return raise_alert(workspace, now, notice.kind, limit, subject, notice.text, day=month)
     if not workspace.definition.get("failure_alerts", True) and notice.kind != "suspended":
         return None
-    text = notice.text
-    if held_up and notice.kind != "recovered":
-        more = f" and {len(held_up) - MOST_NAMED} more" if held_up[MOST_NAMED:] else ""
-        text += f"\n\nThis holds up: {', '.join(held_up[:MOST_NAMED])}{more}."
     what = {"failed": "failed", "suspended": "is suspended", "recovered": "has recovered"}[notice.kind]
-    return raise_alert(workspace, now, notice.kind, job, f"{job} {what}", text, run=run)
+    return raise_alert(workspace, now, notice.kind, job, f"{job} {what}", notice.text, run=run)

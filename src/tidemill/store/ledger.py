@@ -1,6 +1,6 @@
 """Carries the scheduler's records out of the database, and its decisions back in."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import fields
 from datetime import datetime
 from typing import Any
@@ -33,8 +33,11 @@ def _values(row: models.Model, types: dict[str, Any]) -> dict[str, Any]:
     return {name: msgspec.convert(getattr(row, name), kind) for name, kind in types.items()}
 
 
-def load_jobs(known: dict[int, records.Job], now: datetime) -> list[records.Job]:
-    """Every job that can have work. Those already known keep their records, and take in their new definitions."""
+def load_jobs(known: dict[int, records.Job], now: datetime, read: Mapping[int, Version] = {}) -> list[records.Job]:
+    """Every job that can have work. Those already known keep their records, and take in their new definitions.
+
+    `read` has versions that need not be read again.
+    """
     workspaces = {job.workspace.id: job.workspace for job in known.values()}
     for space in Workspace.objects.all():
         if space.id in workspaces:
@@ -45,8 +48,8 @@ def load_jobs(known: dict[int, records.Job], now: datetime) -> list[records.Job]
     rows = list(Job.objects.filter(Q(removed=False) | Q(id__in=Run.objects.filter(ended=None).values("job"))))
     for gone in known.keys() - {row.id for row in rows}:
         known[gone].removed = True
-    wanted = {row.version_id for row in rows} - {job.version.id for job in known.values()}
-    versions = {pk: version.for_scheduler() for pk, version in JobVersion.objects.in_bulk(wanted).items()}
+    wanted = {row.version_id for row in rows} - {job.version.id for job in known.values()} - read.keys()
+    versions = dict(read) | {pk: version.for_scheduler() for pk, version in JobVersion.objects.in_bulk(wanted).items()}
     jobs = []
     for row in rows:
         if job := known.get(row.id):

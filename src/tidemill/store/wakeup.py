@@ -1,10 +1,21 @@
 """Tells the scheduler that a request is waiting. A lost wake-up only delays it until the next poll."""
 
 import socket
+import threading
 from contextlib import suppress
 from pathlib import Path
 
 from tidemill.home import Home
+
+# Set except while a scheduler in this process is in a round.
+between_rounds = threading.Event()
+between_rounds.set()
+
+
+def give_way() -> None:
+    """For long work in Python, which would otherwise make each of the scheduler's system calls wait its turn."""
+    if not between_rounds.is_set():
+        between_rounds.wait(0.1)
 
 
 def wake(home: Home) -> None:

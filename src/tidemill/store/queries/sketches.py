@@ -26,6 +26,8 @@ class Sketch:
     after: tuple[str, ...]
     upstream: tuple[str, ...]
     timeout: timedelta
+    # Its arrival is forecast.
+    awaited: bool
     outline: Outline
 
     def is_named(self, text: str) -> bool:
@@ -67,6 +69,7 @@ def _sketch(job: Job, version: JobVersion) -> Sketch:
         after=plan.after,
         upstream=plan.upstream,
         timeout=plan.timeout,
+        awaited=plan.awaited,
         outline=version.outline,
     )
 

@@ -1,0 +1,108 @@
+"""The forecasts of a workspace. They are worked out in the background, so that asking is always quick."""
+
+import logging
+import math
+import threading
+import time
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+
+from django.db import connection
+from django.db.models import Count, Max
+
+from tidemill.core import records
+from tidemill.core.forecast.estimate import Forecast, forecast
+from tidemill.core.forecast.scene import Scene
+from tidemill.core.states import Status
+from tidemill.store.forecast.scenes import load_scene
+from tidemill.store.models import AuditEntry, Run, Workspace
+from tidemill.store.queries.glances import glance_at
+
+log = logging.getLogger(__name__)
+
+PATIENCE = 0.2
+# With nothing changed but the time: for work under way, and for work that has yet to begin.
+NEAR, FAR = 5.0, timedelta(minutes=10)
+# A pass that outlasts `PATIENCE` is followed by a rest so many times as long.
+REST = 4
+NOT_YET = "The forecast is being worked out."
+
+
+@dataclass
+class _Shelf:
+    # By job: what the answer depended on, until when it holds, and the answer.
+    answers: dict[int, tuple[object, datetime, Forecast]] = field(default_factory=dict)
+    worker: threading.Thread | None = None
+    mark: object = None
+    fresh_until: float = 0
+    rest_until: float = 0
+    lock: threading.Lock = field(default_factory=threading.Lock)
+
+
+_shelf = _Shelf()
+
+
+def forecasts(workspace: Workspace, patience: float | None = PATIENCE) -> list[Forecast]:
+    """For each delivery and each job with `due`, soonest first. Past `patience`, the latest answers stand in."""
+    with _shelf.lock:
+        mark, now = _mark(), time.monotonic()
+        idle = not (_shelf.worker and _shelf.worker.is_alive())
+        if idle and (mark != _shelf.mark or now > _shelf.fresh_until) and now >= _shelf.rest_until:
+            _shelf.mark, _shelf.worker = mark, threading.Thread(target=_refresh, name="forecast", daemon=True)
+            _shelf.worker.start()
+        worker = _shelf.worker
+    if worker and (idle or patience is None or not _shelf.rest_until):
+        worker.join(patience)
+    jobs = [(job.sketch.id, name) for name, job in glance_at(workspace).items() if job.sketch.awaited]
+    found = [known[2] if (known := _shelf.answers.get(job)) else Forecast(name, reason=NOT_YET) for job, name in jobs]
+    return sorted(found, key=_soonest)
+
+
+def _soonest(answer: Forecast) -> float:
+    return min((time.timestamp() for time in (answer.due, answer.expected) if time), default=math.inf)
+
+
+def _mark() -> object:
+    """Changes when a run starts, ends or is asked for, and with every action."""
+    runs = Run.objects.filter(ended=None).aggregate(Count("id"), Count("started"), Max("id"))
+    return runs, Run.objects.aggregate(Max("id")), AuditEntry.objects.aggregate(Max("id"))
+
+
+def _refresh() -> None:
+    began = time.monotonic()
+    try:
+        scene = load_scene()
+        starts = {job: scene.next_start(job) for job in scene.jobs if job.plan.awaited}
+        for job in sorted(starts, key=lambda job: starts[job] or scene.now):
+            _work_out(scene, job, starts[job])
+    except Exception:
+        log.exception("The forecast failed.")
+    finally:
+        connection.close()
+        took = (ended := time.monotonic()) - began
+        _shelf.fresh_until, _shelf.rest_until = ended + NEAR, ended + took * REST if took > 5 * PATIENCE else 0
+
+
+def _work_out(scene: Scene, job: records.Job, start: datetime | None) -> None:
+    cast = (*scene.family.all_upstream(job), job)
+    basis = (
+        start,
+        scene.workers,
+        [
+            (
+                o.version.id,
+                o.standing,
+                o.last_status is Status.FAILED,
+                o.behind,
+                scene.history(o).enough,
+                o.workspace.limits,
+            )
+            for o in cast
+        ],
+    )
+    known = _shelf.answers.get(job.id)
+    if not known or known[0] != basis or known[1] <= scene.now:
+        # Until the work upstream begins, little that happens meanwhile bears on it.
+        holds = min(start - scene.lead(job), scene.now + FAR) if start else scene.now
+        answer = forecast(scene, job)
+        _shelf.answers[job.id] = basis, scene.now if answer.at_risk else holds, answer

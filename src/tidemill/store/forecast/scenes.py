@@ -1,0 +1,62 @@
+"""The stored state, as the forecast's starting point."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from django.db import connection
+from django.utils import timezone
+
+from tidemill.core import records
+from tidemill.core.forecast.history import History
+from tidemill.core.forecast.scene import Scene
+from tidemill.core.plan import Version
+from tidemill.core.states import Status
+from tidemill.presence import find_server, worker_limit
+from tidemill.store.database import current_home
+from tidemill.store.forecast.histories import history_of
+from tidemill.store.ledger import load_jobs, load_runs
+from tidemill.store.models import Run
+from tidemill.store.wakeup import give_way
+
+_versions: dict[int, Version] = {}
+
+
+def load_scene() -> Scene:
+    """Of every workspace, since they share the workers."""
+    global _versions
+    now, server = timezone.now(), find_server(current_home())
+    with _snapshot():
+        jobs = {job.id: job for job in load_jobs({}, now, _versions) if not job.removed}
+        unended = Run.objects.filter(ended=None, stopping=None).order_by("id")
+        for run in sorted(
+            load_runs([r for r in unended if r.job_id in jobs], jobs), key=lambda r: r.status is not Status.RUNNING
+        ):
+            run.job.runs.append(run)
+    _versions = {job.version.id: job.version for job in jobs.values()}
+    histories: dict[records.Job, History] = {}
+
+    def history(job: records.Job) -> History:
+        if job not in histories:
+            give_way()
+            histories[job] = history_of(job.id, job.plan, (job.succeeded, job.failures, job.last_status))
+        return histories[job]
+
+    def failed_run(job: records.Job) -> records.Run | None:
+        failed = Run.objects.filter(id=job.last_run or 0, status=Status.FAILED).exclude(started=None)
+        return next(iter(load_runs(failed, jobs)), None)
+
+    return Scene(now, list(jobs.values()), server.workers if server else worker_limit(), history, failed_run, give_way)
+
+
+@contextmanager
+def _snapshot() -> Iterator[None]:
+    """Several reads that see one moment. Django's own transactions would take SQLite's write lock."""
+    if connection.in_atomic_block:
+        yield
+        return
+    with connection.cursor() as cursor:
+        cursor.execute("BEGIN" if connection.vendor == "sqlite" else "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
+        try:
+            yield
+        finally:
+            cursor.execute("COMMIT")
