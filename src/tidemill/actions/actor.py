@@ -25,9 +25,7 @@ class Actor:
         """A role in a workspace holds in all its children too."""
         if self.user is None:
             return Role.OWNER if self.is_operator else None
-        line: list[Workspace] = [workspace]
-        while parent := line[-1].parent:
-            line.append(parent)
+        line = workspace.with_ancestors()
         roles = Membership.objects.filter(user=self.user, workspace__in=line).values_list("role", flat=True)
         return max(map(Role, roles), key=RANKS.__getitem__, default=None)
 

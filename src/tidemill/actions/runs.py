@@ -83,6 +83,8 @@ def retry_run(actor: Actor, workspace: Workspace, run_id: int, step: str | None 
     afresh = f"Start a new run of {run.job.name} instead."
     if run.job.removed:
         raise Conflict(f"{run.job.name} is no longer in the project, so its runs cannot be retried.")
+    if run.refetched_by:
+        raise Conflict(f"Run {run.refetched_by} has taken the place of run {run.id}. Retry that one.")
     if not run.ended:
         raise Conflict(f"Run {run.id} is still {run.status}. Wait for it to end, or cancel it.")
     if run.started is None and run.status != Status.FAILED:

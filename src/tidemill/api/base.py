@@ -11,6 +11,9 @@ from tidemill.actions.actor import Actor
 from tidemill.actions.people import actor_for_token
 from tidemill.store.models import Workspace
 
+# As `openapi_extra`, for an operation that answers with a file.
+FILE = {"responses": {200: {"description": "The file", "content": {"*/*": {"schema": {"type": "string"}}}}}}
+
 
 @dataclass
 class Problem:

@@ -37,20 +37,19 @@ def sql(
                 raise typer.Exit(1)
             _print_done(session.wait(result), as_json)
         else:
-            _print_rows(result, as_json)
+            print_rows(result, as_json)
 
 
 def _print_done(done: "Done", as_json: bool) -> None:
     if as_json:
         print_json([done])
     elif not sys.stderr.isatty():  # a terminal has seen it go by
-        rows = "" if done.rows is None else f"{done.rows:,} row{'' if done.rows == 1 else 's'}"
-        say(" · ".join(filter(None, [f"Run {done.run} {done.status}", rows, done.detail])))
+        say(done.words)
         for warning in done.warnings:
             say(f"Warning: {warning}", aside=True)
 
 
-def _print_rows(reader: "pa.RecordBatchReader", as_json: bool) -> None:
+def print_rows(reader: "pa.RecordBatchReader", as_json: bool) -> None:
     import pyarrow as pa
 
     from tidemill.warehouse.arrow import rows

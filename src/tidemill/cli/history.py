@@ -9,7 +9,7 @@ from tidemill.cli.output import COLOURS, count, elapsed, first_line, local, prin
 from tidemill.core.errors import NotFound, suggest
 
 if TYPE_CHECKING:
-    from tidemill.store.queries.runs import RunInfo
+    from tidemill.store.queries.runs import ExtractInfo, RunInfo
 
 
 @app.command()
@@ -59,7 +59,8 @@ def show(run: RunId, as_json: AsJson = False) -> None:
 
 def print_run(run: "RunInfo", zone: str, *, brief: bool = False) -> None:
     about = f"of {run.job}" if run.job else f"({run.title})"
-    say(f"Run {run.id} {about}: {run.status}", colour=COLOURS.get(run.status))
+    deleted = f", and deleted {run.deleted:,} row{'s' * (run.deleted > 1)}" if run.deleted else ""
+    say(f"Run {run.id} {about}: {run.status}{deleted}", colour=COLOURS.get(run.status))
     if brief:
         return
     facts = {
@@ -70,6 +71,7 @@ def print_run(run: "RunInfo", zone: str, *, brief: bool = False) -> None:
         "Duration": elapsed(run.started, run.ended),
         "Rows": count(run.rows),
         "Reason": run.reason,
+        "Refetched": run.refetched_by and f"as run {run.refetched_by}",
         "Error": run.error,
     }
     for name, value in [*facts.items(), *(("Warning", warning) for warning in run.warnings)]:
@@ -91,21 +93,25 @@ def print_run(run: "RunInfo", zone: str, *, brief: bool = False) -> None:
         )
     if run.extracts:
         say()
-        print_table(
-            ["Extract", "Table", "Day", "Rows", "Bytes", "Note"],
-            (
-                [
-                    e.id,
-                    e.table,
-                    e.day,
-                    count(e.rows),
-                    count(e.bytes),
-                    e.overwritten_by and f"Overwritten by run {e.overwritten_by}",
-                ]
-                for e in run.extracts
-            ),
-            right=["Extract", "Rows", "Bytes"],
-        )
+        print_extracts(run.extracts)
+
+
+def print_extracts(extracts: list["ExtractInfo"]) -> None:
+    print_table(
+        ["Extract", "Table", "Day", "Rows", "Bytes", "Note"],
+        (
+            [
+                e.id,
+                e.table,
+                e.day,
+                count(e.rows),
+                count(e.bytes),
+                e.overwritten_by and f"Overwritten by run {e.overwritten_by}",
+            ]
+            for e in extracts
+        ),
+        right=["Extract", "Rows", "Bytes"],
+    )
 
 
 @app.command()

@@ -12,6 +12,7 @@ from tidemill.cli.output import say
 from tidemill.cli.progress import Progress
 from tidemill.core.states import GOOD
 from tidemill.engine.attend import Attendant
+from tidemill.engine.housekeeping import tidy
 from tidemill.engine.outbox import send_alerts
 from tidemill.presence import find_server
 from tidemill.store.database import current_home
@@ -54,6 +55,7 @@ def wait_for(actor: Actor, workspace: Workspace, runs: list[Run], *, quiet: bool
         raise typer.Exit(INTERRUPTED)
     if not find_server(home):
         send_alerts()
+        tidy({run.job_id for run in wave.runs.values()})
     for job, reason in wave.held_back.items():
         say(f"{job} has not started. {reason}.", aside=True, colour="yellow")
     return all(run.status in GOOD for run in wave.runs.values() if run.ended)

@@ -1,5 +1,7 @@
 """A workspace as steps see it: its connections and models, with no state database behind them."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 from pkgutil import resolve_name
@@ -7,7 +9,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 import msgspec
 
-from tidemill.core.errors import NotFound, suggest
+from tidemill.core.errors import NotFound, TidemillError, suggest
 from tidemill.core.masking import Masker
 from tidemill.home import Home
 from tidemill.spec.connections.base import WAREHOUSE, Connection, Use, parse_connection
@@ -27,6 +29,10 @@ class Workspace(msgspec.Struct, dict=True):
     connection_data: dict[str, dict[str, Any]]
     model_data: dict[str, dict[str, Any]]
     secrets: list[str]
+    # The connections whose address someone other than the operator typed.
+    guarded: list[str] = []
+    # So did such a person say what is to be asked of them.
+    guest: bool = False
 
     @cached_property
     def home(self) -> Home:
@@ -39,6 +45,18 @@ class Workspace(msgspec.Struct, dict=True):
     @cached_property
     def models(self) -> dict[str, Model]:
         return {name: Model.model_validate(data) for name, data in self.model_data.items()}
+
+    def for_guest(self) -> "Workspace":
+        return msgspec.structs.replace(self, guest=True)
+
+    @contextmanager
+    def masking(self) -> Iterator[None]:
+        """For work outside a step, whose errors go straight to a person."""
+        try:
+            yield
+        except TidemillError as error:
+            error.args = (self.mask(str(error)),)
+            raise error from None
 
     def connection(self, name: str) -> Connection:
         if name not in self.connection_data:

@@ -10,6 +10,7 @@ from tidemill.spec import lineage, syntax
 from tidemill.spec.base import Definition, Duration, Mistake, Name, Several, within
 from tidemill.spec.connections.base import WAREHOUSE, Connection, connection_kinds
 from tidemill.spec.mistakes import mistakes
+from tidemill.spec.retention import DEFAULT_RETENTION
 from tidemill.spec.scope import Scope
 from tidemill.spec.steps import Shorthand, Step
 
@@ -138,7 +139,7 @@ class Sync(Shorthand):
     tables: Annotated[dict[Name, dict[str, Any] | None], BeforeValidator(lambda value: _by_name(value))] = Field(
         min_length=1
     )
-    retention: Retention = Field(default_factory=lambda: Retention(days=30, fetches=10))
+    retention: Retention = Field(default_factory=lambda: Retention(**DEFAULT_RETENTION))
 
     def expand(self, scope: Scope) -> dict[str, Step]:
         connection = scope.connection(self.source, "source", "from")

@@ -8,6 +8,7 @@ from tidemill.core.errors import BadInput
 from tidemill.spec.base import Definition, Duration, Name, Several, Timezone
 from tidemill.spec.connections.apis import WebAddress
 from tidemill.spec.recipients import Recipient
+from tidemill.spec.retention import DEFAULT_HISTORY
 
 GRIDS = (2, 3, 4, 5, 6, 10, 12, 15, 20, 30, 60)
 
@@ -24,6 +25,8 @@ class Settings(Definition):
     alerts: Several[Recipient] = Field(default_factory=list, description="Who hears when something is wrong")
     failure_alerts: bool = Field(True, description="Whether they hear of each failing job, and of its recovery")
     heartbeat: WebAddress | None = Field(None, description="Asked for every minute while the scheduler is healthy")
+    child_runs: bool = Field(False, description="Whether its monitor also shows the runs of the workspaces under it")
+    history: Duration = Field(DEFAULT_HISTORY, ge=timedelta(days=1), description="How long runs and logs are kept")
 
     @field_validator("grid")
     @classmethod

@@ -4,6 +4,7 @@ import gzip
 import uuid
 
 import httpx
+import pyarrow.parquet as pq
 import pytest
 from moto.server import ThreadedMotoServer
 
@@ -75,3 +76,30 @@ def test_a_file_at_an_address(mill):
             mill.run("j")
         with pytest.raises(TidemillError, match="can only be read"):
             mill.workspace.connect("far", "folder").write("a.csv")
+
+
+def test_a_bucket_is_a_destination(mill, storage, tmp_path):
+    httpx.put(f"{storage}/{(name := uuid.uuid4().hex)}").raise_for_status()
+    mill.define(f"""
+        connections:
+          near: {{kind: files, path: .}}
+          far: {{kind: files, url: "s3://{name}", endpoint_url: "{storage}", access_key: ann, secret_key: not-real}}
+        jobs:
+          j:
+            sync:
+              from: near
+              to: far
+              tables:
+                merged: {{path: t.csv, mode: merge, key: id}}
+                daily: {{path: t.csv, mode: by_day, day: day}}
+    """)
+    for rows in ("1,2027-01-01,a\n2,2027-01-02,b\n", "2,2027-01-02,changed\n"):
+        (tmp_path / "t.csv").write_text(f"id,day,note\n{rows}")
+        mill.run("j")
+    bucket = mill.workspace.connect("far", "folder")
+    notes = {e.name: sorted(pq.read_table(bucket.fetch(e, tmp_path))["note"].to_pylist()) for e in bucket.list("**")}
+    assert notes == {
+        "raw/merged.parquet": ["a", "changed"],
+        "raw/daily/2027-01-01.parquet": ["a"],
+        "raw/daily/2027-01-02.parquet": ["changed"],
+    }

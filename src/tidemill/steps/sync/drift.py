@@ -20,6 +20,10 @@ from tidemill.warehouse.protocol import quote
 FLOAT_DIGITS = 15
 
 
+def rebuild_command(job: str, table: str) -> str:
+    return f"`tidemill cursor reset {job} {table} --rebuild`"
+
+
 @dataclass
 class Layout:
     # The columns to write, by their names in the destination, in the order in which they are fetched.
@@ -72,7 +76,7 @@ class Drift:
             raise TidemillError(
                 f"The column '{name}' is {stored} in {self._destination.label} but now arrives as "
                 f"{dialect.name(new)}, and no one type holds both exactly. Nothing was loaded. Correct the source, "
-                "cast it with 'enrich', or reset the table's cursor with a rebuild."
+                f"cast it with 'enrich', or start afresh with {rebuild_command(self._context.order.job, self._step.name)}."
             )
         layout.types[name] = wide
         if wide != old:

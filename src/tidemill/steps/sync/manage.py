@@ -24,6 +24,7 @@ from tidemill.steps.sync.shaping import check_names, shaped
 
 @dataclass(frozen=True)
 class Position:
+    table: str
     # None for a sync without a destination.
     destination: str | None
     column: str | None
@@ -38,7 +39,7 @@ def view_cursor(workspace: Workspace, step: SyncStep) -> list[Position]:
     with _destinations(workspace, step) as found:
         bookmarks = {destination.name or None: destination.bookmark() for destination in found}
     return [
-        Position(name, column, mark.cursor.text if mark.cursor else None, mark.run, mark.at, mark.choices)
+        Position(step.name, name, column, mark.cursor.text if mark.cursor else None, mark.run, mark.at, mark.choices)
         for name, mark in bookmarks.items()
     ]
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from tidemill.core.errors import TidemillError
+from tidemill.steps.sync.drift import rebuild_command
 from tidemill.steps.sync.incoming import Incoming
 from tidemill.steps.sync.loading import Load, listed
 from tidemill.steps.sync.records import Loaded
@@ -36,7 +37,7 @@ def merge(load: Load) -> Loaded:
     if load.redefined and (repeated := _repeated(load, key, load.target)):
         raise TidemillError(
             f"{load.destination.label} already has several rows for {repeated:,} of its keys, so it cannot be merged "
-            "into. Check 'key', or reset the table's cursor with a rebuild."
+            f"into. Check 'key', or start afresh with {rebuild_command(load.context.order.job, load.step.name)}."
         )
     deleted = _delete_missing(load, key)
     written = 0

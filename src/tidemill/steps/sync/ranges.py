@@ -54,7 +54,10 @@ def _interval(table: SyncTable, order: WorkOrder, saved: Cursor | None) -> Asked
     if not table.cursor:
         return Asked(whole=True)
     if saved is not None and not isinstance(saved, date | str):
-        raise TidemillError(f"A backfill needs a cursor that is a time, and '{table.cursor}' is a number. Set it back.")
+        raise TidemillError(
+            f"A backfill needs a cursor that is a time, and '{table.cursor}' is a number. "
+            "Set it back with `tidemill cursor set`."
+        )
     return Asked(since=Mark.of(start), until=Mark.of(end), whole=True)
 
 

@@ -1,8 +1,9 @@
 import django.db.models.deletion
 import django.utils.timezone
-import tidemill.core.states
 from django.conf import settings
 from django.db import migrations, models
+
+import tidemill.core.states
 
 
 class Migration(migrations.Migration):
@@ -19,6 +20,7 @@ class Migration(migrations.Migration):
                 ("last_login", models.DateTimeField(blank=True, null=True, verbose_name="last login")),
                 ("email", models.EmailField(max_length=254, unique=True)),
                 ("name", models.TextField(default="")),
+                ("timezone", models.TextField(default="")),
                 ("is_operator", models.BooleanField(default=False)),
             ],
             options={
@@ -30,6 +32,15 @@ class Migration(migrations.Migration):
             fields=[
                 ("name", models.TextField(primary_key=True, serialize=False)),
                 ("value", models.BigIntegerField()),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Guess",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("account", models.TextField(db_index=True)),
+                ("source", models.TextField(db_index=True)),
+                ("at", models.DateTimeField(default=django.utils.timezone.now)),
             ],
         ),
         migrations.CreateModel(
@@ -81,9 +92,27 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
+            name="ResetLink",
+            fields=[
+                (
+                    "user",
+                    models.OneToOneField(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        primary_key=True,
+                        related_name="+",
+                        serialize=False,
+                        to=settings.AUTH_USER_MODEL,
+                    ),
+                ),
+                ("digest", models.TextField(unique=True)),
+                ("expires", models.DateTimeField()),
+            ],
+        ),
+        migrations.CreateModel(
             name="ApiToken",
             fields=[
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("name", models.TextField(default="")),
                 ("digest", models.TextField(unique=True)),
                 ("created", models.DateTimeField(default=django.utils.timezone.now)),
                 ("expires", models.DateTimeField()),
@@ -91,6 +120,30 @@ class Migration(migrations.Migration):
                     "user",
                     models.ForeignKey(
                         on_delete=django.db.models.deletion.CASCADE, related_name="tokens", to=settings.AUTH_USER_MODEL
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
+            name="IdempotencyKey",
+            fields=[
+                (
+                    "pk",
+                    models.CompositePrimaryKey(
+                        "user_id", "key", blank=True, editable=False, primary_key=True, serialize=False
+                    ),
+                ),
+                ("key", models.TextField()),
+                ("request", models.TextField()),
+                ("run", models.BigIntegerField()),
+                ("expires", models.DateTimeField(db_index=True)),
+                (
+                    "user",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="+",
+                        to=settings.AUTH_USER_MODEL,
                     ),
                 ),
             ],
@@ -114,6 +167,7 @@ class Migration(migrations.Migration):
                 ("number", models.IntegerField()),
                 ("saved", models.DateTimeField(default=django.utils.timezone.now)),
                 ("rescheduled", models.DateTimeField()),
+                ("guarded", models.BooleanField(default=False)),
                 ("outline_data", models.TextField()),
                 ("definition", models.JSONField()),
                 ("plan_data", models.TextField()),
@@ -171,6 +225,7 @@ class Migration(migrations.Migration):
                 ("retried", models.DateTimeField(null=True)),
                 ("stopping", models.TextField(null=True)),
                 ("acknowledged", models.DateTimeField(null=True)),
+                ("refetched_by", models.BigIntegerField(null=True)),
                 (
                     "job",
                     models.ForeignKey(
@@ -317,6 +372,8 @@ class Migration(migrations.Migration):
                 ("fingerprint", models.TextField(default="")),
                 ("sql_files", models.JSONField(default=list)),
                 ("filed", models.JSONField(default=dict)),
+                ("deleted", models.BooleanField(default=False)),
+                ("guarded", models.BooleanField(default=False)),
                 (
                     "parent",
                     models.ForeignKey(
@@ -437,6 +494,31 @@ class Migration(migrations.Migration):
             ),
         ),
         migrations.CreateModel(
+            name="Invitation",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("email", models.EmailField(max_length=254)),
+                ("role", models.TextField()),
+                ("digest", models.TextField(unique=True)),
+                ("expires", models.DateTimeField()),
+                (
+                    "invited_by",
+                    models.ForeignKey(
+                        null=True,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="+",
+                        to=settings.AUTH_USER_MODEL,
+                    ),
+                ),
+                (
+                    "workspace",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE, related_name="invitations", to="store.workspace"
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
             name="Connection",
             fields=[
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
@@ -445,6 +527,7 @@ class Migration(migrations.Migration):
                 ("definition", models.JSONField()),
                 ("sealed", models.TextField()),
                 ("signature", models.TextField()),
+                ("guarded", models.BooleanField(default=False)),
                 (
                     "workspace",
                     models.ForeignKey(
@@ -530,7 +613,9 @@ class Migration(migrations.Migration):
         migrations.AddIndex(
             model_name="run",
             index=models.Index(
-                condition=models.Q(("ended__isnull", False)), fields=["job", "status", "id"], name="runs_by_outcome"
+                condition=models.Q(("ended__isnull", False), ("refetched_by", None)),
+                fields=["job", "status", "id"],
+                name="runs_by_outcome",
             ),
         ),
         migrations.AddIndex(
@@ -550,6 +635,12 @@ class Migration(migrations.Migration):
                 condition=models.Q(("requested_by__isnull", False)), fields=["requested_by", "id"], name="runs_of_user"
             ),
         ),
+        migrations.AddIndex(
+            model_name="run",
+            index=models.Index(
+                condition=models.Q(("refetched_by__isnull", False)), fields=["refetched_by"], name="runs_refetched"
+            ),
+        ),
         migrations.AddConstraint(
             model_name="model",
             constraint=models.UniqueConstraint(fields=("workspace", "name"), name="model_name"),
@@ -563,6 +654,10 @@ class Migration(migrations.Migration):
             constraint=models.UniqueConstraint(
                 condition=models.Q(("deleted", False)), fields=("workspace", "name"), name="job_name"
             ),
+        ),
+        migrations.AddConstraint(
+            model_name="invitation",
+            constraint=models.UniqueConstraint(fields=("workspace", "email"), name="one_invitation"),
         ),
         migrations.AddConstraint(
             model_name="connection",

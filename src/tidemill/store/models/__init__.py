@@ -3,7 +3,18 @@
 from tidemill.store.models.alerts import Alert
 from tidemill.store.models.definitions import Connection, Job, JobVersion, Model, Tag, Workspace
 from tidemill.store.models.history import Extract, Run, Slot, Step, Usage
-from tidemill.store.models.people import ApiToken, AuditEntry, Membership, Role, SignInLink, User
+from tidemill.store.models.people import (
+    ApiToken,
+    AuditEntry,
+    Guess,
+    IdempotencyKey,
+    Invitation,
+    Membership,
+    ResetLink,
+    Role,
+    SignInLink,
+    User,
+)
 from tidemill.store.models.scheduler import Counter, Request, SeenFiles
 
 __all__ = [
@@ -13,11 +24,15 @@ __all__ = [
     "Connection",
     "Counter",
     "Extract",
+    "Guess",
+    "IdempotencyKey",
+    "Invitation",
     "Job",
     "JobVersion",
     "Membership",
     "Model",
     "Request",
+    "ResetLink",
     "Role",
     "Run",
     "SeenFiles",

@@ -25,10 +25,24 @@ class Workspace(models.Model):
     sql_files = models.JSONField(default=list)
     # A digest of each definition as the files last had it, to tell their changes from the app's.
     filed = models.JSONField(default=dict)
+    # Housekeeping erases it, with its jobs and warehouse.
+    deleted = models.BooleanField(default=False)
+    # Someone other than the operator typed its heartbeat, so the address guard applies.
+    guarded = models.BooleanField(default=False)
 
     @cached_property
     def limits(self) -> Limits:
         return msgspec.convert(self.limits_data, Limits)
+
+    def with_ancestors(self) -> list["Workspace"]:
+        return [self, *(self.parent.with_ancestors() if self.parent else [])]
+
+    def with_descendants(self) -> list["Workspace"]:
+        return [self, *(each for child in self.children.order_by("name") for each in child.with_descendants())]
+
+    def monitored(self) -> list["Workspace"]:
+        """Those whose runs it lists."""
+        return self.with_descendants() if self.definition.get("child_runs") else [self]
 
 
 class Connection(models.Model):
@@ -40,6 +54,8 @@ class Connection(models.Model):
     # The definition that steps use, and the secrets in it.
     sealed = models.TextField()
     signature = models.TextField()
+    # Someone other than the operator typed its address, so the address guard applies.
+    guarded = models.BooleanField(default=False)
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["workspace", "name"], name="connection_name")]
@@ -120,6 +136,8 @@ class JobVersion(models.Model):
     saved = models.DateTimeField(default=timezone.now)
     rescheduled = models.DateTimeField()
     saved_by = models.ForeignKey("User", models.SET_NULL, null=True, related_name="+")
+    # Someone other than the operator said what it does, so the address guard applies.
+    guarded = models.BooleanField(default=False)
     # Before the large columns, which a list then need not read.
     outline_data = models.TextField()
     definition = models.JSONField()

@@ -43,6 +43,8 @@ class Run(models.Model):
     stopping = models.TextField(null=True)
     # The end of the failure that someone has seen. The scheduler never writes it.
     acknowledged = models.DateTimeField(null=True)
+    # The run that has taken its place in the lists. Nor does the scheduler write this.
+    refetched_by = models.BigIntegerField(null=True)
 
     class Meta:
         indexes = [
@@ -53,10 +55,15 @@ class Run(models.Model):
             models.Index(
                 fields=["workspace", "ended", "status", "job", "started"], condition=ENDED, name="runs_by_end"
             ),
-            models.Index(fields=["job", "status", "id"], condition=ENDED, name="runs_by_outcome"),
+            models.Index(
+                fields=["job", "status", "id"], condition=ENDED & models.Q(refetched_by=None), name="runs_by_outcome"
+            ),
             models.Index(fields=["workspace", "id", "job"], condition=TO_REVIEW, name="runs_to_review"),
             models.Index(
                 fields=["requested_by", "id"], condition=models.Q(requested_by__isnull=False), name="runs_of_user"
+            ),
+            models.Index(
+                fields=["refetched_by"], condition=models.Q(refetched_by__isnull=False), name="runs_refetched"
             ),
         ]
 

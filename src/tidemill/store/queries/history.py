@@ -8,7 +8,7 @@ from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
 from django.db import connection
-from django.db.models import Count, F, Q, QuerySet
+from django.db.models import Count, F, Min, Q, QuerySet
 
 from tidemill.core.outline import Facet
 from tidemill.core.states import ACTIVE, Status
@@ -50,7 +50,9 @@ class Bar(NamedTuple):
 
 def _runs() -> QuerySet[Any]:
     """SQLite has no statistics to choose an index by. A filter on one of these aliases keeps it from choosing any."""
-    return Run.objects.alias(in_workspace=F("workspace_id") + 0, of_job=F("job_id") + 0, number=F("id") + 0)
+    return Run.objects.filter(refetched_by=None).alias(
+        in_workspace=F("workspace_id") + 0, of_job=F("job_id") + 0, number=F("id") + 0
+    )
 
 
 def search_runs(search: Search, limit: int | None, before: int | None = None, after: int | None = None) -> list[int]:
@@ -141,7 +143,8 @@ def outcomes_of(jobs: Collection[int]) -> dict[int, tuple[int, int]]:
     """The successes and failures of each job that history still holds, each counted up to `MOST_COUNTED`."""
     count = (
         "(SELECT count(*) FROM (SELECT 1 FROM store_run "
-        f"WHERE job_id = j.id AND status = %s AND ended IS NOT NULL LIMIT {MOST_COUNTED}) AS counted)"
+        f"WHERE job_id = j.id AND status = %s AND ended IS NOT NULL AND refetched_by IS NULL "
+        f"LIMIT {MOST_COUNTED}) AS counted)"
     )
     with connection.cursor() as cursor:
         cursor.execute(
@@ -152,7 +155,9 @@ def outcomes_of(jobs: Collection[int]) -> dict[int, tuple[int, int]]:
 
 
 def runs_under_way(workspace: int) -> list[Bar]:
-    runs = _runs().filter(ended=None, in_workspace=workspace).order_by("number")
+    """Each job's that is running, and the first that waits: a backfill may have queued thousands."""
+    firsts = _runs().filter(ended=None, in_workspace=workspace).values("job", "status").annotate(first=Min("id"))
+    runs = Run.objects.filter(id__in=firsts.values("first")).order_by("id")
     return [Bar(*row) for row in runs.values_list("id", "job", "status", "started", "ended")]
 
 

@@ -7,6 +7,7 @@ from datetime import date, datetime
 
 import msgspec
 from django.db.models import Q, QuerySet
+from django.db.models.fields.json import KT
 
 from tidemill.core.dispatch import FOR_A_WORKER
 from tidemill.core.errors import NotFound
@@ -38,6 +39,7 @@ class StepInfo:
     # What it waits for, or why it was skipped or blocked.
     reason: str | None = None
     rows: int | None = None
+    deleted: int = 0
     detail: str = ""
     progress: float | None = None
     warnings: list[str] = field(default_factory=list)
@@ -73,6 +75,8 @@ class RunInfo:
     started: datetime | None
     ended: datetime | None
     rows: int | None
+    # By a sync, from its destinations.
+    deleted: int
     error: str | None
     cause: Cause | None
     # What it waits for, or why it was skipped.
@@ -80,6 +84,8 @@ class RunInfo:
     warnings: list[str]
     # Someone has seen its latest failure.
     acknowledged: bool
+    # The run that has taken its place.
+    refetched_by: int | None
     steps: list[StepInfo]
     extracts: list[ExtractInfo]
     # From its version's `Outline`.
@@ -124,7 +130,11 @@ def list_runs(
     runs = job.runs.select_related("job", "requested_by") if job else runs_of(workspace)
     if before is not None:
         runs = runs.filter(id__lt=before)
-    return list(runs.order_by("-id")[:limit])
+    return list(runs.filter(refetched_by=None).order_by("-id")[:limit])
+
+
+def describe_extract(e: Extract) -> ExtractInfo:
+    return ExtractInfo(e.id, e.table, e.day, e.rows, e.bytes, e.overwritten_by is not None, e.overwritten_by)
 
 
 def describe_run(run: Run) -> RunInfo:
@@ -140,11 +150,10 @@ def describe_runs(runs: Iterable[Run], *, steps: bool = True) -> list[RunInfo]:
     rows: dict[int, list[Step]] = defaultdict(list)
     extracts: dict[int, list[ExtractInfo]] = defaultdict(list)
     if steps and (begun := [run.id for run in runs if run.started or run.ended]):
-        for row in Step.objects.filter(run__in=begun).defer("output"):
+        for row in Step.objects.filter(run__in=begun).defer("output").annotate(deleted=KT("output__deleted")):
             rows[row.run_id].append(row)
         for e in Extract.objects.filter(run__in=begun).order_by("table", "day"):
-            overwritten = e.overwritten_by is not None
-            extracts[e.run_id].append(ExtractInfo(e.id, e.table, e.day, e.rows, e.bytes, overwritten, e.overwritten_by))
+            extracts[e.run_id].append(describe_extract(e))
     described = []
     for run in runs:
         version = versions.get(run.version_id) or run.version
@@ -179,11 +188,13 @@ def _run(run: Run, version: JobVersion, steps: list[StepInfo], extracts: list[Ex
         started=run.started,
         ended=run.ended,
         rows=run.rows,
+        deleted=sum(step.deleted for step in steps),
         error=run.error,
         cause=Cause(run.cause) if run.cause else None,
         reason=run.reason or None,
         warnings=run.warnings,
         acknowledged=bool(run.acknowledged and run.ended and run.acknowledged >= run.ended),
+        refetched_by=run.refetched_by,
         steps=steps,
         extracts=extracts,
         type=outline.type,
@@ -209,6 +220,7 @@ def _steps(run: Run, plan: Plan, rows: list[Step]) -> list[StepInfo]:
         step.started, step.ended, step.error = row.started, row.ended, row.error
         step.cause = Cause(row.cause) if row.cause else None
         step.rows, step.detail, step.progress, step.warnings = row.rows, row.detail, row.fraction, row.warnings
+        step.deleted = int(vars(row)["deleted"] or 0) if step.kind == "transfer" else 0
     for index, (_, position) in enumerate(sorted((step.started, step.position) for step in steps if step.started)):
         steps[position].actual_position = index
     for step, planned in zip(steps, plan.steps, strict=True):

@@ -1,0 +1,79 @@
+"""Trying a connection, and looking at what it holds. These reach the other system, so they are for admins."""
+
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from typing import TYPE_CHECKING, Any
+
+from pydantic import ValidationError
+
+from tidemill.actions.actor import Actor
+from tidemill.actions.definitions import Invalid
+from tidemill.actions.extracts import MOST_ROWS
+from tidemill.connectors.workspace import Workspace as Runtime
+from tidemill.spec.base import Mistake
+from tidemill.spec.mistakes import mistakes
+from tidemill.spec.sync import SyncTable, table_definition
+from tidemill.store.models import Role, Workspace
+from tidemill.store.runtime import runtime_of
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+Options = dict[str, Any] | None
+
+
+def check_connection(actor: Actor, workspace: Workspace, name: str) -> str:
+    """A line about what it found. It sends no message and writes nothing."""
+    with _reaching(actor, workspace, "test a connection") as runtime:
+        uses = runtime.connection(name).connectors
+        if "source" in uses:
+            with closing(runtime.connect(name, "source")) as source:
+                return runtime.mask(source.test())
+        if "warehouse" in uses:
+            with closing(runtime.warehouse(name)) as warehouse:
+                warehouse.query("select 1")
+            return "It answers queries."
+        runtime.connect(name, next(iter(uses))).test()
+        return "No fault was found. Nothing was sent."
+
+
+def list_tables(actor: Actor, workspace: Workspace, name: str) -> list[str]:
+    with _reaching(actor, workspace, "list a source's tables") as runtime:
+        with closing(runtime.connect(name, "source")) as source:
+            return list(source.tables())
+
+
+def list_columns(actor: Actor, workspace: Workspace, name: str, table: str, options: Options = None) -> dict[str, str]:
+    """The type of each. `options` are a table's, as under a sync's `tables`."""
+    with _reaching(actor, workspace, "list a source's columns") as runtime:
+        with closing(runtime.connect(name, "source")) as source:
+            return dict(source.columns(table, _checked(runtime, name, table, options)))
+
+
+def preview_table(
+    actor: Actor, workspace: Workspace, name: str, table: str, options: Options = None, limit: int = 100
+) -> "pa.Table":
+    """The first rows that a sync would fetch. Nothing is stored."""
+    from tidemill.steps.sync.manage import preview
+
+    with _reaching(actor, workspace, "preview a source") as runtime:
+        _checked(runtime, name, table, options)
+        actor.audit(workspace, "preview source", name, table)
+        return preview(runtime, name, table, options, min(limit, MOST_ROWS))
+
+
+@contextmanager
+def _reaching(actor: Actor, workspace: Workspace, to: str) -> Iterator[Runtime]:
+    actor.require(Role.ADMIN, workspace, to)
+    with (runtime := runtime_of(workspace)).masking():
+        yield runtime if actor.is_operator else runtime.for_guest()
+
+
+def _checked(runtime: Runtime, name: str, table: str, options: Options) -> SyncTable:
+    connection = runtime.connection(name)
+    try:
+        checked = table_definition(connection.kind).model_validate(options)
+        checked.check(table, connection)
+    except (ValidationError, Mistake) as error:
+        raise Invalid(mistakes(error)) from None
+    return checked
