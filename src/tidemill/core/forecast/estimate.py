@@ -16,8 +16,8 @@ from tidemill.core.states import GOOD, JobState, Status, Trigger
 SAMPLES, LEAST_SAMPLES = 39, 9
 # Sampling stops early after so many steps, which only a very large pipeline takes.
 STEP_BUDGET = 6000
-# The likely range holds this share of arrivals.
-RANGE = 0.8
+# The likely range should hold 80% of arrivals. That takes more of the samples, as the past understates surprises.
+RANGE = 0.85
 # The time to retry by leaves room for runs as slow as this share of past ones.
 CAUTION = 0.8
 HORIZON = timedelta(days=8)
