@@ -9,6 +9,7 @@ from tests.support.project import PASSWORD
 
 PATIENCE = 30_000
 expect.set_options(timeout=PATIENCE)
+_sessions = {}
 
 
 @contextmanager
@@ -37,12 +38,16 @@ class Windows:
         return page
 
     def sign_in(self, project, path="/", role="owner", **options):
+        """By the form the first time, and after that with the same session."""
         project.user(role)
-        page = self.open(project.url + path, **options)
-        page.get_by_label("Email").fill(f"{role}@example.com")
-        page.get_by_label("Password").fill(PASSWORD)
-        page.get_by_role("button", name="Sign in").click()
+        session = _sessions.get((project.folder, role))
+        page = self.open(project.url + path, storage_state=session, **options)
+        if session is None:
+            page.get_by_label("Email").fill(f"{role}@example.com")
+            page.get_by_label("Password").fill(PASSWORD)
+            page.get_by_role("button", name="Sign in").click()
         expect(page.locator("#app")).to_have_attribute("data-zone", options.get("timezone_id", "UTC"))
+        _sessions[project.folder, role] = page.context.storage_state()
         return page
 
     def refused(self, status):

@@ -67,7 +67,12 @@ def test_a_member_or_a_form_without_its_token_changes_nothing(served):
     owner, _ = client_of(served, "owner")
     member, token = client_of(served, "member")
     paths = [f"jobs/tick/{verb}" for verb in ("run", "pause", "resume", "when")]
-    for path in (*paths, *(f"runs/1/{verb}" for verb in ("cancel", "retry", "ack")), "runs/ack"):
+    for path in (
+        *paths,
+        *(f"runs/1/{verb}" for verb in ("cancel", "retry", "ack", "refetch")),
+        "runs/ack",
+        "runs/children",
+    ):
         refused = member.post(f"/w/main/{path}", data=token | {"run": 1})
         assert (refused.status_code, "Only owners and admins" in refused.text) == (403, True), path
         assert "That form has expired" in owner.post(f"/w/main/{path}").text

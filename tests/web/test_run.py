@@ -42,6 +42,31 @@ def test_a_sync_shows_its_stages_and_retries_one(served, windows):
     expect(page.locator("#log .card__head")).to_contain_text("joined.fetch")
 
 
+def test_extracts_and_refetch(served, windows):
+    served.write("drop/people.csv", "id,name\n9007199254740993,<b>Bo</b>\n" + "".join(f"{n},\n" for n in range(150)))
+    old, new = (served.run("people")["id"] for _ in range(2))
+    page = windows.sign_in(served, f"/w/main/runs?run={old}")
+    expect(page.locator("#step-1")).to_contain_text("Skipped")
+    page.get_by_role("link", name="Overwritten").click()
+    expect(page.get_by_role("heading", level=1)).to_contain_text(f"Run {new}")
+    expect(page.locator("#extracts")).not_to_contain_text("Overwritten")
+    page.get_by_title("Preview people").click()
+    expect(page.locator("tbody tr").first.locator("td")).to_have_text(["9007199254740993", "<b>Bo</b>"])
+    page.get_by_label("Next rows").click()
+    expect(page.locator("tbody tr")).to_have_count(51)
+    with page.expect_download() as download:
+        page.get_by_role("link", name="CSV").click()
+    assert len(download.value.path().read_text().splitlines()) == 152
+
+    page.goto(f"{served.url}/w/main/runs?run={new}")
+    page.get_by_role("button", name="Refetch").click()
+    expect(page.get_by_role("heading", level=1)).to_contain_text(f"Run {new + 1}")
+    expect(page.locator(".topbar .badge")).to_have_text("Succeeded")
+    page.goto(f"{served.url}/w/main/runs?job=people")
+    expect(page.locator("#rows .cell--job .sm")).to_have_text([str(new + 1), str(old)])
+    expect(page.get_by_label("2 succeeded runs of people")).to_have_count(2)
+
+
 def test_orders_and_attempts(served, windows):
     page = windows.sign_in(served, f"/w/main/runs/{served.run('race')['id']}", role="member")
     steps = page.locator(".steps b")

@@ -2,19 +2,23 @@
 
 from django.urls import include, path
 
-from tidemill.web.views import account, actions, pipeline, run, runs, schedule, when
+from tidemill.web.views import account, actions, extract, pipeline, run, runs, schedule, when
 
 in_workspace = [
     path("", pipeline.pipeline, name="pipeline"),
     path("schedule", schedule.schedule, name="schedule"),
     path("runs", runs.runs, name="runs"),
     path("runs/ack", runs.acknowledge_many, name="acknowledge_many"),
+    path("runs/children", runs.include_children, name="include_children"),
     path("runs/<int:id>", run.run, name="run"),
     path("runs/<int:id>/log", run.download_log, name="download_log"),
     path("runs/<int:id>/report", run.download_report, name="download_report"),
     path("runs/<int:id>/cancel", actions.cancel, name="cancel"),
     path("runs/<int:id>/retry", actions.retry, name="retry"),
     path("runs/<int:id>/ack", actions.acknowledge, name="acknowledge"),
+    path("runs/<int:id>/refetch", extract.refetch, name="refetch"),
+    path("extracts/<int:id>", extract.extract, name="extract"),
+    path("extracts/<int:id>/file", extract.download, name="download_extract"),
     path("jobs/<name>/run", actions.run_now, name="run_now"),
     path("jobs/<name>/pause", actions.pause, name="pause"),
     path("jobs/<name>/resume", actions.resume, name="resume"),

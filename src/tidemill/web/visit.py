@@ -38,12 +38,12 @@ class Visit:
     @cached_property
     def family(self) -> list[Workspace]:
         """The workspaces whose runs are listed here."""
-        return [self.workspace]
+        return self.workspace.monitored()
 
     @cached_property
     def clock(self) -> Clock:
-        browser = self.request.COOKIES.get("tidemill_zone", "")
-        return Clock(browser if browser and browser in zones() else self.workspace.limits.timezone)
+        own = (self.actor.user and self.actor.user.timezone) or self.request.COOKIES.get("tidemill_zone")
+        return Clock(own if own and own in zones() else self.workspace.limits.timezone)
 
     def text(self, name: str) -> str:
         return self.request.GET.get(name, "").strip()

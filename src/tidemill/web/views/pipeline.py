@@ -8,6 +8,7 @@ from django.http import HttpResponse
 from tidemill.core.graph import reach
 from tidemill.core.states import JobState
 from tidemill.store.queries.glances import Glance, glance_at
+from tidemill.store.queries.history import runs_under_way
 from tidemill.store.queries.jobs import describe_jobs, jobs_of
 from tidemill.web import board
 from tidemill.web.paging import Window, window
@@ -58,6 +59,7 @@ def pipeline(visit: Visit) -> HttpResponse:
         "pipeline/page.html",
         jobs=jobs,
         infos=infos,
+        running={run.job: run for run in runs_under_way(visit.workspace.id) if run.started},
         counts={stage: sum(job.sketch.stage == stage for job in jobs.values()) for stage in STAGES},
         troubled=len(troubled),
         columns=columns,

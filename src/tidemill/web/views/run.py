@@ -12,13 +12,14 @@ from tidemill.core.errors import NotFound
 from tidemill.core.states import Status
 from tidemill.store.models import Run
 from tidemill.store.queries.logs import attempt_log
-from tidemill.store.queries.runs import RunInfo, StepInfo, describe_run, find_run
+from tidemill.store.queries.runs import ExtractInfo, RunInfo, StepInfo, describe_run, find_run
 from tidemill.store.reports import report_file
 from tidemill.web.logs import view_log
 from tidemill.web.paging import Window, window
 from tidemill.web.visit import Visit, page
 
 STEPS = 100
+EXTRACTS = 10
 LINES = 300
 
 
@@ -27,6 +28,7 @@ class RunPanel:
     row: Run
     run: RunInfo
     steps: Window[StepInfo]
+    extracts: Window[ExtractInfo]
     # The step whose log is shown.
     step: StepInfo | None
     # What the steps' time bars are shares of.
@@ -52,6 +54,7 @@ def run_panel(visit: Visit, row: Run) -> RunPanel:
         row=row,
         run=run,
         steps=window(steps, start, STEPS),
+        extracts=window(run.extracts, visit.number("extracts"), EXTRACTS),
         step=step,
         length=max((run.ended or visit.clock.now) - (run.started or run.requested), timedelta(microseconds=1)),
         report=report,

@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 from django.http import HttpResponse
 
 from tidemill.actions.acknowledge import acknowledge_runs
+from tidemill.actions.definitions import find_item, save_definition
 from tidemill.core.clock import midnight
 from tidemill.core.errors import BadInput
 from tidemill.core.outline import Facet
@@ -73,6 +74,7 @@ def runs(visit: Visit) -> HttpResponse:
         older=shown[-1] if len(ids) > ROWS else None,
         options=options,
         users=_users(visit),
+        has_children=visit.workspace.children.exists(),
         statuses=STATUSES,
         unfiltered=dict.fromkeys((*FILTERS, "before", "after")) if any(map(visit.text, FILTERS)) else None,
         panel=panel,
@@ -89,6 +91,14 @@ def acknowledge_many(visit: Visit) -> HttpResponse:
         raise BadInput("Tick the runs to acknowledge.")
     for workspace in visit.family:
         acknowledge_runs(visit.actor, workspace, ids)
+    return visit.back()
+
+
+@action
+def include_children(visit: Visit) -> HttpResponse:
+    settings, stamp = find_item(visit.workspace, "workspace")
+    changed = settings | {"child_runs": bool(visit.text("on"))}
+    save_definition(visit.actor, visit.workspace, "workspace", "", changed, stamp)
     return visit.back()
 
 
@@ -141,8 +151,7 @@ def _today(visit: Visit, workspaces: list[int]) -> Today:
 
 def _users(visit: Visit) -> list[tuple[int, str]]:
     """All who can have started a run here: a role in a workspace holds in its children."""
-    line = [visit.workspace]
-    while parent := line[-1].parent:
-        line.append(parent)
-    users = User.objects.filter(memberships__workspace__in=[*line, *visit.family]).distinct()
+    users = User.objects.filter(
+        memberships__workspace__in=[*visit.workspace.with_ancestors(), *visit.family]
+    ).distinct()
     return sorted(((user.id, str(user)) for user in users), key=lambda user: user[1].casefold())
