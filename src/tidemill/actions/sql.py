@@ -47,6 +47,11 @@ class Done:
     detail: str
     warnings: list[str]
 
+    @property
+    def words(self) -> str:
+        rows = "" if self.rows is None else f"{self.rows:,} row{'' if self.rows == 1 else 's'}"
+        return " · ".join(filter(None, [f"Run {self.run} {self.status}", rows, self.detail]))
+
 
 class SqlSession:
     """A door that lasts sets `actor` and `workspace` afresh before each statement."""
@@ -66,10 +71,8 @@ class SqlSession:
         if len(sql) > MAX_LENGTH:
             raise BadInput(f"The SQL is over {MAX_LENGTH:,} characters. Load data with a sync instead.")
         self._cancelled = False
-        if self._connection != WAREHOUSE:
-            self.actor.require(Role.ADMIN, self.workspace, "run SQL on another connection than the warehouse")
         if statements.classify(sql, self.dialect) == "read":
-            return self._read(sql)
+            return self.read(sql)
         return self._start(sql)
 
     def wait(self, run: Run) -> Done:
@@ -109,7 +112,10 @@ class SqlSession:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _read(self, sql: str) -> "pa.RecordBatchReader":
+    def read(self, sql: str) -> "pa.RecordBatchReader":
+        """Refuses all but a SELECT."""
+        if self._connection != WAREHOUSE:
+            self.actor.require(Role.ADMIN, self.workspace, "read another connection than the warehouse")
         self.actor.require(Role.MEMBER, self.workspace, "query the warehouse")
         if self._warehouse:
             if self._revision != self.workspace.revision:

@@ -43,11 +43,12 @@ def up(
     port: Port = 8750,
     host: Host = "127.0.0.1",
     watch: Annotated[bool, typer.Option("--watch/--no-watch", help="Apply the files as they change.")] = True,
+    sql_port: Annotated[int | None, typer.Option(min=0, max=65535, help="Also speak the PostgreSQL protocol.")] = None,
 ) -> None:
     """Run the scheduler and the web app."""
     from tidemill.server.up import Server
 
-    with Server(project_home(), host, port, watch=watch) as server:
+    with Server(project_home(), host, port, watch=watch, sql_port=sql_port) as server:
         server.serve()
 
 
