@@ -42,7 +42,7 @@ jobs:
 #models:  # or put the SQL in models/marts/size.sql
 #  marts.size:
 #    sql: select count(*) as total from raw."{first}"
-#    cache: {{}}
+#    cache: {{}}  # or, for a large model, by day: {{partition: day, lookback: 3d, full_every: 7d}}
 """
 
 

@@ -7,6 +7,7 @@ from decimal import Decimal
 import psycopg
 import pytest
 
+from tests.support import mariadb
 from tests.support.programs import until
 from tests.support.warehouses import Shop
 from tidemill.core.errors import TidemillError
@@ -234,3 +235,32 @@ def test_a_mapping_on_sqlite_is_cached_in_the_warehouse(shop):
     source("update orders set amount = 9007199254740993")
     assert shop.build(trigger="schedule").rows == 1
     assert shop.rows("select amount from sales.daily order by day") == [(1,), (9007199254740993,)]
+
+
+def test_a_mapping_on_mysql_is_cached_in_the_warehouse(mill):
+    with mariadb.mariadb_server() as port, mariadb.connect(port) as database, database.cursor() as source:
+        source.execute("create database shop")
+        source.execute("create table shop.`order` (day date, amount decimal(20, 2))")
+        source.execute("insert into shop.`order` values ('2026-03-01', 1), ('2026-03-05', 1)")
+        shop = Shop(mill, {"legacy": {"kind": "mysql", "url": f"mysql://root@127.0.0.1:{port}/shop"}})
+        mapping = {"kind": "mapping", "connection": "legacy", "sql": "select * from `order` where day like '2%'; # all"}
+        shop.define({"sales.daily": mapping | {"cache": {"partition": "day", "lookback": "1d"}}})
+        assert shop.build().rows == 2
+        source.execute("update shop.`order` set amount = 9007199254740993.01")
+        assert shop.build(trigger="schedule").rows == 1
+    assert shop.rows("select amount from sales.daily order by day") == [(1,), (Decimal("9007199254740993.01"),)]
+
+
+@pytest.mark.parametrize("table", [{}, {"query": "select * from t"}])
+def test_a_sync_that_waits_for_a_swap_reads_the_new_table(mill, postgres_url, table):
+    shop = Shop(mill, {"pg": {"kind": "postgres", "url": postgres_url}})
+    shop.define(jobs={"load": {"sync": {"from": "pg", "tables": {"t": table}}}})
+    with psycopg.connect(postgres_url) as swap, ThreadPoolExecutor(1) as pool:
+        swap.execute("create table t as select 1 as n")
+        swap.commit()
+        swap.execute("create table aside as select 2 as n; drop table t; alter table aside rename to t")
+        loading = pool.submit(mill.run, "load")
+        until(lambda: swap.execute("select 1 from pg_locks where not granted").fetchone())
+        swap.commit()
+        loading.result()
+    assert shop.rows("select n from raw.t") == [(2,)]

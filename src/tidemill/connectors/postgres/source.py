@@ -42,11 +42,17 @@ COLUMNS = """
             select from pg_index i where i.indrelid = c.oid and i.indisprimary and a.attnum = any(i.indkey))
     from pg_class c join pg_attribute a on a.attrelid = c.oid join pg_type t on t.oid = a.atttypid
     where c.oid = to_regclass({}) and a.attnum > 0 and not a.attisdropped order by a.attnum"""
+# Of the tables that this session has locked, those swapped in, truncated or rewritten since its snapshot.
+REPLACED = """
+    select relation::int8 from pg_locks l left join pg_class c on c.oid = relation
+    where pid = pg_backend_pid() and locktype = 'relation' and relation >= 16384
+      and (c.oid is null or relfilenode != pg_relation_filenode(relation))"""
 TABLES = """
     select case when pg_table_is_visible(c.oid) then relname::text else nspname || '.' || relname end
     from pg_class c join pg_namespace n on n.oid = relnamespace
     where relkind in ('r', 'p', 'v', 'm', 'f') and not relispartition and has_any_column_privilege(c.oid, 'select')
       and nspname !~ '^(pg_|information_schema$|_tidemill$)' order by 1"""
+MAX_SNAPSHOTS = 5
 LOST = (
     *("Connection refused", "timeout expired", "timed out", "could not translate host", "No route", "unreachable"),
     *("server closed the connection", "terminating connection", "no connection to the server", "SSL SYSCALL"),
@@ -87,10 +93,13 @@ class PostgresSource(DatabaseSource):
 
     def _describe_table(self, name: str) -> tuple[str, list[Column]] | None:
         relation = ".".join(quote(part.strip('"')) for part in name.split(".", 1))
+        if self._rows(f"select to_regclass({self._literal(relation)}) is not null")[0][0]:
+            self._pin(relation)
         found = self._rows(COLUMNS.format(self._literal(relation)))
         return (relation, [_column(*row) for row in found]) if found else None
 
     def _describe_query(self, relation: str) -> list[Column]:
+        self._pin(relation)
         empty = f"select * from {relation} limit 0"
         names = self._query(empty).column_names
         if repeated := [name for name, count in Counter(names).items() if count > 1]:
@@ -99,6 +108,16 @@ class PostgresSource(DatabaseSource):
         types = ", ".join(f"pg_typeof(coalesce(q.{quote(name)}, null))::text" for name in names)
         (row,) = self._rows(f"select {types} from (select) as one left join ({empty}) as q on true")
         return [_column(name, type_name) for name, type_name in zip(names, row, strict=True)]
+
+    def _pin(self, relation: str) -> None:
+        """Locks its tables. One that was replaced after the snapshot would look empty, so that takes a new one."""
+        for _ in range(MAX_SNAPSHOTS):
+            self._query(f"select 1 from {relation} limit 0")
+            if not self._rows(REPLACED):
+                return
+            self.close()
+            del self._session
+        raise TidemillError(f"A table in '{self.name}' keeps being replaced as it is about to be read. Try again.")
 
     def _read(self, selection: Selection, fetch: Fetch[DatabaseTable]) -> Batches:
         fetch.settled = self._settled
