@@ -40,6 +40,7 @@ def read(folder, text, **files):
         ("workspace:\n  grid: 7m", 2, "must divide an hour"),
         ("models:\n  sales.daily:", 2, "Write it in models/sales/daily.sql"),
         (f"jobs:\n  a:\n    {STEP}\n  a:\n    {STEP}", 4, "is here twice"),
+        ("jobs:\xa0\n  a: 1", 1, "no-break space"),
         ("jobs:\n\ta: 1", 2, "Indent with spaces"),
     ],
 )

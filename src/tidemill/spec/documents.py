@@ -1,6 +1,7 @@
 """YAML files that remember the line of each key."""
 
 import json
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -16,7 +17,9 @@ from tidemill.spec.base import Place
 MAX_BYTES = 10_000_000
 # Counted with aliases expanded.
 MAX_VALUES = 1_000_000
+NO_BREAK = re.compile(r"^ *(?:- *)?(?:[\w.-]+: *)?\xa0", re.MULTILINE)
 HINTS = {
+    "found character '`'": "Remove the ``` lines around the text.",
     "found character '\\t'": "Indent with spaces, not tabs.",
     "undefined alias": 'A value that starts with * needs quotes, as in cron: "*/5 * * * *".',
     "found character '@'": 'A value that starts with @ needs quotes, as in cron: "@daily".',
@@ -73,6 +76,11 @@ class Document:
         except RecursionError:
             raise BadInput(f"{name}: The values are nested too deeply. Check the brackets.") from None
         except YAMLError as error:
+            if pasted := NO_BREAK.search(text):
+                line = text.count("\n", 0, pasted.end()) + 1
+                raise BadInput(
+                    f"{name}:{line}: This line has a no-break space, as text from a web page may. Retype it."
+                ) from None
             raise BadInput(_explain(error, name)) from None
         if data is not None and not isinstance(data, dict):
             raise BadInput(f"{name}:1: Expected lines of the form 'key: value'.")
