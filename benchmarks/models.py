@@ -36,7 +36,9 @@ def expected_sum(count):
 
 def measure(folder, count, runs):
     def tidemill(*arguments):
-        return json.loads(subprocess.check_output([TIDEMILL, "-C", folder, *arguments, "--json"]))
+        return json.loads(
+            subprocess.check_output([TIDEMILL, "-C", folder, *arguments, "--json"], stderr=subprocess.DEVNULL)
+        )
 
     seconds = []
     for _ in range(runs + 1):

@@ -1,13 +1,20 @@
 """Brings the stored state, and then each request, to the board."""
 
+from contextlib import suppress
 from datetime import datetime
+from functools import partial
+
+from django.db import transaction
 
 from tidemill.connectors.workspace import Workspace as Runtime
 from tidemill.core.board import Board
 from tidemill.core.states import JobState, Status, Trigger
+from tidemill.spec.connections.base import WAREHOUSE
+from tidemill.store.database import current_home
 from tidemill.store.ledger import load_jobs, load_runs
-from tidemill.store.models import Request, Run, Workspace
+from tidemill.store.models import Connection, Request, Run, Workspace
 from tidemill.store.runtime import runtime_of
+from tidemill.warehouse import launch
 
 Kind = Request.Kind
 
@@ -16,6 +23,7 @@ class Intake:
     def __init__(self, board: Board) -> None:
         self._board = board
         self._workspaces: dict[int, Workspace] = {}
+        self._embedded: set[int] = set()
 
     def workspace(self, workspace: int) -> Workspace:
         return self._workspaces[workspace]
@@ -47,6 +55,14 @@ class Intake:
                 case Kind.RETRY if row and not run and row.job_id in board.jobs and not self._ended_just_now(row):
                     if request.step or row.status in (Status.FAILED, Status.CANCELLED):
                         board.retry(load_runs([row], board.jobs)[0], request.step, now)
+        self._warm([row.job_id for row in rows.values()])
+
+    def _warm(self, jobs: list[int]) -> None:
+        """The warehouse starts while the worker does, rather than after it."""
+        asked_for = (self._board.jobs[job] for job in set(jobs) if job in self._board.jobs)
+        users = {job.workspace.id for job in asked_for if any(WAREHOUSE in s.connections for s in job.plan.steps)}
+        for workspace in users & self._embedded:
+            transaction.on_commit(partial(_start_warehouse, workspace))
 
     def _ended_just_now(self, row: Run) -> bool:
         """Then the row is out of date."""
@@ -54,4 +70,11 @@ class Intake:
 
     def _define(self, now: datetime) -> None:
         self._workspaces = Workspace.objects.in_bulk()
+        embedded = Connection.objects.filter(name=WAREHOUSE, kind="embedded")
+        self._embedded = set(embedded.values_list("workspace_id", flat=True))
         self._board.define(load_jobs(self._board.jobs, now))
+
+
+def _start_warehouse(workspace: int) -> None:
+    with suppress(OSError):  # the step will meet the same fault, and report it
+        launch.warm(current_home(), workspace)

@@ -14,6 +14,7 @@ from tidemill.warehouse import launch
 from tidemill.warehouse.arrow import as_row, pack, unpack
 from tidemill.warehouse.base import SqlWarehouse
 from tidemill.warehouse.protocol import Busy, Data, Parameters, SqlError, Table, literal
+from tidemill.warehouse.records import overlaid
 from tidemill.warehouse.wire import Message
 
 
@@ -32,6 +33,8 @@ class DuckDBWarehouse(SqlWarehouse):
         self._id: str = reply["session"]
         self._streams = itertools.count(1)
         self._abandoned: list[int] = []
+        # The open transaction's changes to the records, which travel with its commit.
+        self._changes: dict[str, str | None] = {}
 
     def _query(self, sql: str, parameters: Parameters | None, data: Data | None) -> pa.Table:
         return unpack(self._call("query", parameters, sql=sql, data=self._offer(data))[1])
@@ -40,7 +43,8 @@ class DuckDBWarehouse(SqlWarehouse):
         return list(self._call("rows", sql=sql)[0]["rows"])
 
     def stored(self, names: list[str] | None) -> dict[str, str]:
-        return dict(self._call("stored", names=names)[0]["rows"])
+        changes = {name: text for name, text in self._changes.items() if names is None or name in names}
+        return overlaid(self._call("stored", names=names)[0]["rows"], changes)
 
     def columns(self, table: Table) -> dict[str, str] | None:
         place = "database_name = 'temp'"
@@ -123,16 +127,18 @@ class DuckDBWarehouse(SqlWarehouse):
         return list(self._call("script", parameters, sql=sql)[0]["counts"])
 
     def _store(self, name: str, text: str | None) -> None:
-        self._call("store", name=name, text=text)
+        self._changes[name] = text
 
     def _begin(self, locks: Sequence[str], schemas: Sequence[str], wait: bool) -> None:
         if self._call("begin", tables=locks, schemas=schemas, wait=wait)[0]:
             raise Busy
 
     def _commit(self) -> None:
-        self._call("commit")
+        changes, self._changes = self._changes, {}
+        self._call("commit", changes=changes)
 
     def _rollback(self) -> None:
+        self._changes = {}
         with suppress(Interrupted):
             self._call("rollback")
 

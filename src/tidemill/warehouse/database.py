@@ -68,17 +68,13 @@ class Database:
 
     def committed(self, changes: dict[str, str | None]) -> None:
         with self._changing:
-            self.records = overlaid(self.records, changes)
+            self.records = records.overlaid(self.records, changes)
             if records.ANY_TABLE in changes:  # such a script may have dropped a schema or made a macro
                 self._schemas.clear()
                 self.steadiness.forget()
 
     def close(self) -> None:
         self.connection.close()
-
-
-def overlaid(rows: dict[str, str], changes: dict[str, str | None]) -> dict[str, str]:
-    return {name: text for name, text in (rows | changes).items() if text is not None} if changes else rows
 
 
 class TableLocks:

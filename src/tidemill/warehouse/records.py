@@ -47,3 +47,7 @@ def change(name: str, text: str | None, *, exists: bool) -> str:
     if exists:
         return f"update {RECORDS} set record = {literal(text)} where name = {literal(name)}"
     return f"insert into {RECORDS} values ({literal(name)}, {literal(text)})"
+
+
+def overlaid(rows: dict[str, str], changes: dict[str, str | None]) -> dict[str, str]:
+    return {name: text for name, text in (rows | changes).items() if text is not None} if changes else rows

@@ -13,7 +13,7 @@ import pyarrow as pa
 from tidemill.core.errors import BadInput, Forbidden, TidemillError
 from tidemill.warehouse import records
 from tidemill.warehouse.arrow import pack, unpack
-from tidemill.warehouse.database import Database, overlaid
+from tidemill.warehouse.database import Database
 from tidemill.warehouse.guard import Cursor, without_semicolon, words
 from tidemill.warehouse.memory import MEMORY
 from tidemill.warehouse.protocol import CANCELLED, TOO_SLOW, TYPE, Parameters, SqlError, quote
@@ -45,9 +45,8 @@ class Session:
         self._locked: set[str] = set()
         self._held: set[str] = set()
         self._failed = False
-        # In a transaction: the records as of just before it, and its changes to them.
+        # In a transaction: the records as of just before it.
         self._records: dict[str, str] | None = None
-        self._changes: dict[str, str | None] = {}
         # While a request is served: its cursor, and when it must stop.
         self._busy: Cursor | None = None
         self._deadline: float | None = None
@@ -97,14 +96,8 @@ class Session:
         return {}, None
 
     def do_stored(self, names: list[str] | None) -> Reply:
-        rows = overlaid(self._database.records if self._records is None else self._records, self._changes)
+        rows = self._database.records if self._records is None else self._records
         return {"rows": rows if names is None else {name: rows[name] for name in names if name in rows}}, None
-
-    def do_store(self, name: str, text: str | None) -> Reply:
-        exists = self._changes.get(name, self._database.records.get(name)) is not None
-        self._cursor.execute(records.change(name, text, exists=exists))
-        self._changes[name] = text
-        return {}, None
 
     def do_hold(self, lock: str) -> Reply:
         self._database.locks.acquire({lock}, self._must_stop)
@@ -119,13 +112,15 @@ class Session:
     def do_inputs(self, sql: str) -> Reply:
         return {"tables": self._database.steadiness.inputs(self._cursor, sql)}, None
 
-    def do_commit(self) -> Reply:
+    def do_commit(self, changes: dict[str, str | None]) -> Reply:
         self._busy = None
         # DuckDB would roll back and say nothing.
         if self._failed:
             raise TidemillError("Nothing was saved, because an earlier statement of the transaction failed.")
+        for name, text in changes.items():
+            self._cursor.execute(records.change(name, text, exists=name in self._database.records))
         self._cursor.commit()
-        self._database.committed(self._changes)
+        self._database.committed(changes)
         return self._unlock()
 
     def do_rollback(self) -> Reply:
@@ -215,7 +210,7 @@ class Session:
 
     def _unlock(self) -> Reply:
         self._database.locks.release(self._locked)
-        self._locked, self._records, self._changes = set(), None, {}
+        self._locked, self._records = set(), None
         return {}, None
 
     def _end_stream(self, stream: int) -> None:
