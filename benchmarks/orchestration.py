@@ -81,9 +81,11 @@ class Bench:
         time.sleep(0.3)
         asked = time.time()
         self.api("POST", f"/jobs/{job}/runs")
+        while (self.folder / "marks").stat().st_size < 8 * len(JOBS[job]["steps"]):
+            time.sleep(0.005)
         while (status := self.api("GET", f"/jobs/{job}")["status"]) != "succeeded":
             assert status in ("pending", "running")
-            time.sleep(0.05 if job == "chain" else 0.01)
+            time.sleep(0.005)
         marks = self.marks()
         assert len(marks) == len(JOBS[job]["steps"])
         return asked, marks, time.time()

@@ -179,6 +179,12 @@ def test_a_step_reads_and_writes_the_warehouse(served):
     assert log_of(served, served.run("tables"))[1:] == ["OUT [{'id': 2, 'score': 0.5, 'now': True}]"]
 
 
+def test_a_file_in_the_project_does_not_stand_in_for_a_library_in_other_steps(project):
+    project.define("jobs: {job: {steps: {it: {sql: select 1}}}}")
+    project.write("pyarrow.py", "raise SystemError")
+    assert project.up().run("job")["error"] is None
+
+
 def test_edited_code_runs_next_time_even_with_the_same_size_and_date(served):
     served.write("edited.py", "import helper\ndef it(): open('answer', 'w').write(helper.ANSWER)")
     for answer in "ab":

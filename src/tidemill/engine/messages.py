@@ -26,7 +26,7 @@ class Enter(msgspec.Struct, tag=True):
 
 
 class Warm(msgspec.Struct, tag=True):
-    """Load the code for these kinds of step."""
+    """Load the code for these kinds of step. With none, get ready for a Python step."""
 
     kinds: list[str]
 

@@ -21,6 +21,8 @@ from tidemill.home import WORKER_MARK, Home
 from tidemill.steps.order import WorkOrder
 
 IDLE_SECONDS = 90
+# How long an order waits for a busy worker before it gets a new one, which costs about as much.
+PATIENCE = 0.012
 # For an order that belongs to no step, such as telling another system to cancel.
 ERRAND_SECONDS = 15
 PRIVATE = ("TIDEMILL_SECRET_KEY", "TIDEMILL_DATABASE_URL", "TIDEMILL_BROKER_URL")
@@ -40,7 +42,21 @@ class Handle:
     # It has loaded the heavy libraries, and is best kept for steps that need them.
     warm: bool = False
     leaving: bool = False
+    stopped: bool = False
     since: float = field(default_factory=time.monotonic)
+
+
+@dataclass(eq=False)
+class Task:
+    step: Step | None
+    order: WorkOrder
+    workspace: Workspace
+    # The run to which its worker must belong, if any.
+    run: int | None
+    since: float = field(default_factory=time.monotonic)
+
+    def suits(self, worker: Handle) -> bool:
+        return worker.run == self.run if self.run else worker.warm
 
 
 class Pool:
@@ -51,28 +67,38 @@ class Pool:
         self._selector = selector
         self._numbers = count(1)
         self._workers: dict[int, Handle] = {}
+        self._backlog: list[Task] = []
         self._nursery: tuple[subprocess.Popen[bytes], socket.socket] | None = None
         self._kill_all()  # whatever an earlier leader left
 
     @property
     def busy(self) -> bool:
-        return any(worker.order for worker in self._workers.values())
+        return bool(self._backlog) or any(worker.order for worker in self._workers.values())
 
     def start(self, step: Step | None, order: WorkOrder, workspace: Workspace) -> None:
-        """Users' code gets a worker that has served no other run."""
-        own = bool(step and step.plan.reaches_host)
-        idle = self._idle()
-        choices = [w for w in idle if (w.run == order.run if own else w.warm)] or [w for w in idle if _fresh(w)]
-        worker = choices[0] if choices else self._fork()
-        worker.step, worker.order, worker.since = step, order, time.monotonic()
-        worker.run, worker.warm = order.run if own else None, not own
-        with suppress(OSError):  # if it has died, the nursery is about to say so
-            if worker.workspace is not workspace:
-                worker.workspace = workspace
-                worker.channel.send(Enter(workspace))
-            worker.channel.send(order)
+        # Users' code gets a worker that has served no other run.
+        task = Task(step, order, workspace, order.run if step and step.plan.reaches_host else None)
+        suited = [worker for worker in self._workers.values() if task.suits(worker) and not worker.leaving]
+        if worker := next((worker for worker in suited if not worker.order), None):
+            self._hand(task, worker)
+        elif suited:
+            self._backlog.append(task)
+        else:
+            self._hand(task, self._new())
+
+    @property
+    def patient_until(self) -> float | None:
+        """When `grow` must be called, if any order is waiting for a busy worker."""
+        return self._backlog[0].since + PATIENCE if self._backlog else None
+
+    def grow(self) -> None:
+        while (until := self.patient_until) and until <= time.monotonic():
+            self._hand(self._backlog.pop(0), self._new())
 
     def stop(self, step: Step) -> None:
+        for task in [task for task in self._backlog if task.step is step]:
+            self._backlog.remove(task)
+            self.events.append((step, Done(Outcome(Cause.INTERRUPTED))))
         for worker in self._workers.values():
             if worker.step is step:
                 self._dismiss(worker, STOP)
@@ -84,7 +110,8 @@ class Pool:
 
     def keep_spare(self) -> None:
         if not any(map(_fresh, self._idle())):
-            self._fork()
+            with suppress(OSError):
+                self._fork().channel.send(Warm([]))
 
     def warm(self, kinds: list[str], workers: int) -> None:
         ready = [worker for worker in self._idle() if worker.warm][:workers]
@@ -103,6 +130,7 @@ class Pool:
 
     def close(self, seconds: float) -> None:
         """Gives the running steps so long to stop their queries, then ends every process."""
+        self._backlog.clear()
         for worker in self._workers.values():
             self._dismiss(worker, STOP if worker.order else KILL)
         deadline = time.monotonic() + seconds
@@ -114,8 +142,20 @@ class Pool:
     def _idle(self) -> list[Handle]:
         return [worker for worker in self._workers.values() if not (worker.order or worker.leaving)]
 
+    def _new(self) -> Handle:
+        return next(filter(_fresh, self._idle()), None) or self._fork()
+
+    def _hand(self, task: Task, worker: Handle) -> None:
+        worker.step, worker.order, worker.since = task.step, task.order, time.monotonic()
+        worker.run, worker.warm = task.run, not task.run
+        with suppress(OSError):  # if it has died, the nursery is about to say so
+            if worker.workspace is not task.workspace:
+                worker.workspace = task.workspace
+                worker.channel.send(Enter(task.workspace))
+            worker.channel.send(task.order)
+
     def _dismiss(self, worker: Handle, verb: bytes) -> None:
-        worker.leaving = True
+        worker.leaving = worker.stopped = True
         self._tell(verb, worker.number)
 
     def _tell(self, verb: bytes, number: int, *descriptors: int) -> None:
@@ -166,7 +206,7 @@ class Pool:
             return False
         for event in events:
             # What a step says as it is being stopped is no failure of its own; its end is reported with its worker's.
-            if isinstance(event, Done) and worker.leaving and event.outcome.cause:
+            if isinstance(event, Done) and worker.stopped and event.outcome.cause:
                 continue
             if worker.step:
                 self.events.append((worker.step, event))
@@ -174,6 +214,9 @@ class Pool:
                 worker.step, worker.order, worker.since = None, None, time.monotonic()
                 if not event.reusable:
                     self._dismiss(worker, KILL)
+                elif not worker.leaving and (task := next((t for t in self._backlog if t.suits(worker)), None)):
+                    self._backlog.remove(task)
+                    self._hand(task, worker)
         return True
 
     def _hear_nursery(self, line: socket.socket) -> None:
@@ -205,6 +248,7 @@ class Pool:
         kill_marked(lambda mark: mark.startswith(prefix))
 
     def _bury(self, worker: Handle, code: int) -> None:
+        worker.leaving = True
         while self._hear(worker):  # a result that it sent in time stands
             pass
         del self._workers[worker.number]

@@ -17,8 +17,9 @@ from tidemill.engine.intake import Intake
 from tidemill.engine.messages import Done, Started
 from tidemill.engine.orders import order_for
 from tidemill.engine.pool import Pool
+from tidemill.engine.rehearsal import Rehearsal
 from tidemill.engine.warming import warm_up
-from tidemill.home import Home
+from tidemill.home import Home, in_development
 from tidemill.steps.attempt import DISK_FULL
 from tidemill.store import wakeup
 from tidemill.store.alerts import alert_on
@@ -33,6 +34,7 @@ log = logging.getLogger(__name__)
 POLL = 1.0
 # A start or a progress report changes no decision, so it waits this long for a round that has to happen anyway.
 NEWS_DELAY = 0.1
+BATCH_DELAY = 0.003
 STOP_SECONDS = 1.5
 STOPPED = "The step was interrupted: Tidemill stopped while it was running."
 
@@ -44,7 +46,7 @@ class Deposed(TidemillError):
 class Term(ExitStack):
     def __init__(self, home: Home, workers: int, only: set[int] | None, reserve: Reserve) -> None:
         super().__init__()
-        self.board = Board(workers, lambda: Counter.advance(Counter.RUN), only)
+        self.board = (Rehearsal if in_development() else Board)(workers, lambda: Counter.advance(Counter.RUN), only)
         self._home = home
         self._serves_all = only is None
         self._reserve = reserve
@@ -114,20 +116,23 @@ class Term(ExitStack):
                 pass
 
     def _wait(self) -> None:
-        """Until a step ends, a request arrives or a timer is due."""
-        until, events, seen = self._poll_at, self._pool.events, 0
+        """Until a step ends, a request arrives or a timer is due. Steps that end in a stream share a round."""
+        pool, until, seen, ended = self._pool, self._poll_at, 0, False
         if wake := self.board.agenda.next_wake:
             until = min(until, time.monotonic() + (wake - datetime.now(UTC)).total_seconds())
-        while not self._rung and not any(isinstance(event, Done) for _, event in events[seen:]):
-            if events and not seen:
-                until = min(until, time.monotonic() + NEWS_DELAY)
-            seen = len(events)
-            left = until - time.monotonic()
-            for key, _ in self._selector.select(max(left, 0)):
+        while not self._rung:
+            if pool.events[seen:]:
+                ended = ended or any(isinstance(event, Done) for _, event in pool.events[seen:])
+                until, seen = min(until, time.monotonic() + (BATCH_DELAY if ended else NEWS_DELAY)), len(pool.events)
+            if ended and not pool.patient_until:
+                break
+            for key, _ in self._selector.select(max(min(until, pool.patient_until or until) - time.monotonic(), 0)):
                 key.data()
-            if left <= 0:
+            pool.grow()
+            if time.monotonic() >= until:
                 break
         self._rung = False
+        pool.grow()
 
     def _decide(self, now: datetime) -> Changes:
         self._listen(now)
@@ -173,7 +178,8 @@ class Term(ExitStack):
             if self._serves_all:
                 why = (run.error or run.reason).partition("\n")[0]
                 level = logging.WARNING if run.status is Status.FAILED else logging.INFO
-                log.log(level, "%s: run %d %s%s", run.job.name, run.id, run.status, why and f": {why}")
+                facts = {"job": run.job.name, "run": run.id, "status": run.status}
+                log.log(level, "%s: run %d %s%s", run.job.name, run.id, run.status, why and f": {why}", extra=facts)
         for notice in changes.notices:
             if self._serves_all and notice.kind != "failed":
                 log.warning(notice.text)

@@ -10,7 +10,10 @@ import threading
 import time
 from contextlib import suppress
 from datetime import UTC, datetime
+from pathlib import Path
 from pkgutil import resolve_name
+
+import msgspec
 
 from tidemill.connectors.workspace import Workspace
 from tidemill.engine.capture import Capture
@@ -19,9 +22,10 @@ from tidemill.engine.processes import kill_marked
 from tidemill.home import WORKER_MARK
 from tidemill.spec.steps import step_kinds
 from tidemill.steps.attempt import perform
-from tidemill.steps.context import Context
+from tidemill.steps.context import Context, Listener
 from tidemill.steps.log import Log
 from tidemill.steps.order import WorkOrder
+from tidemill.steps.python import forget_project
 
 PROGRESS_EVERY = 0.25
 # In the units of ru_maxrss. A worker that has once been this large gives its memory back by leaving.
@@ -55,6 +59,8 @@ class Worker:
                     if isinstance(message, Enter):
                         self._workspace = message.workspace
                     elif isinstance(message, Warm):
+                        if not message.kinds:
+                            practise(self)
                         for kind in message.kinds:
                             step_kinds[kind].model_rebuild()
                             resolve_name(step_kinds[kind].runner)
@@ -102,6 +108,18 @@ class Worker:
                     self._capture.end()
                 finally:
                     os.killpg(0, signal.SIGKILL)
+
+
+def practise(listener: Listener) -> None:
+    """Takes a step's path once, since a fresh fork has to copy each page of memory on it."""
+    now = datetime.now(UTC)
+    workspace = Workspace(0, "", 0, "UTC", str(Path.cwd()), {}, {}, [])
+    order = WorkOrder(
+        0, "", 0, "", "", 0, 0, "python", {"python": "tidemill.steps.python:nothing"}, "UTC", now, now, now
+    )
+    ORDERS.decode(msgspec.json.encode(order))
+    msgspec.json.encode(Done(*perform(Context(order, workspace, listener))))
+    forget_project()
 
 
 def attempt_log(order: WorkOrder, workspace: Workspace) -> Log:

@@ -1,6 +1,7 @@
 """Runs a work order to its outcome, wherever the worker is."""
 
 import traceback
+from functools import cache
 from pkgutil import resolve_name
 
 from tidemill.core.errors import Interrupted, OutcomeUnknown, TidemillError, Unreachable
@@ -14,6 +15,8 @@ CAUSES = {Unreachable: Cause.UNREACHABLE, Interrupted: Cause.INTERRUPTED, Outcom
 DISK_FULL = "The disk is full. Free some space; work carries on by itself once there is room."
 LONGEST_TEXT = 4000
 
+runner_of = cache(resolve_name)
+
 
 def perform(context: Context) -> tuple[Outcome, list[Extract]]:
     def shown(text: str) -> str:
@@ -23,7 +26,7 @@ def perform(context: Context) -> tuple[Outcome, list[Extract]]:
     try:
         step = step_kinds[context.order.kind].model_validate(context.order.definition)
         with context.resources:
-            result: Result = resolve_name(step.runner)(step, context)
+            result: Result = runner_of(step.runner)(step, context)
     except Exception as error:
         cause, message = _explain(error)
         context.log(message if isinstance(error, TidemillError) else traceback.format_exc().rstrip(), "ERROR")

@@ -76,6 +76,17 @@ def run(step: PythonStep, context: Context) -> Result:
     return Result()
 
 
+def nothing() -> None:
+    """What a spare worker practises with."""
+
+
+def forget_project() -> None:
+    """After practising: the worker may go on to a step whose libraries no file in the project must stand in for."""
+    del sys.path[0], sys.path_hooks[0]
+    _import_from.cache_clear()
+    logging.getLogger().setLevel(logging.WARNING)
+
+
 @cache
 def _find(target: str) -> tuple[Callable[..., Any], bool]:
     module_name, _, name = target.partition(":")

@@ -27,8 +27,12 @@ def distinct_names(names: Iterable[str]) -> list[str]:
 
 def records(batch: pa.RecordBatch | pa.Table) -> list[dict[str, Any]]:
     names = distinct_names(batch.schema.names)
+    return [dict(zip(names, row, strict=True)) for row in _rows(batch)]
+
+
+def _rows(batch: pa.RecordBatch | pa.Table) -> Iterator[tuple[Any, ...]]:
     columns = [list(map(_spelled, values(c))) if _needs_spelling(c.type) else values(c) for c in batch.columns]
-    return [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
+    return zip(*columns, strict=True)
 
 
 def json_array(batches: Iterable[pa.RecordBatch]) -> Iterator[bytes]:
@@ -42,7 +46,8 @@ def json_array(batches: Iterable[pa.RecordBatch]) -> Iterator[bytes]:
 
 
 def json_rows(batch: pa.RecordBatch | pa.Table) -> list[bytes]:
-    return list(map(_encode, records(batch)))
+    """Each row as a JSON list."""
+    return list(map(_encode, _rows(batch)))
 
 
 def as_texts(column: pa.Array | pa.ChunkedArray) -> list[str | None]:

@@ -2,7 +2,6 @@
 
 import secrets
 from collections.abc import Iterator
-from hashlib import blake2b
 from pathlib import Path
 
 import msgspec
@@ -10,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from tantivy import Document, IndexWriter, Query
+from xxhash import xxh3_64_intdigest
 
 from tidemill.core.errors import TidemillError
 from tidemill.spec.index import IndexStep, Searchable
@@ -18,9 +18,9 @@ from tidemill.steps.index.generations import DIGEST, DIGESTS, LAYOUT, ROW, Gener
 from tidemill.steps.index.words import fold
 from tidemill.steps.order import Result
 from tidemill.warehouse.columns import column_named
-from tidemill.warehouse.json import as_texts, json_rows
+from tidemill.warehouse.json import as_texts, distinct_names, json_rows
 
-DIGEST_TYPE = pa.binary(12)
+DIGEST_TYPE = pa.uint64()
 WRITER_BYTES = 200_000_000
 # Rows are compared with the old index in pieces this large, since each comparison hashes all the old digests.
 PIECE = 250_000
@@ -33,7 +33,9 @@ def run(step: IndexStep, context: Context) -> Result:
         [column_named(reader.schema, name, option) for name in getattr(index, option)]
         for option in ("key", "text", "filters")
     )
-    layout = Layout(dict(zip(text, index.text.values(), strict=True)), filters, index.language)
+    layout = Layout(
+        distinct_names(reader.schema.names), dict(zip(text, index.text.values(), strict=True)), filters, index.language
+    )
     generations = Generations(context.workspace.home, context.order.job_id)
     current = generations.current()
     base = current if current and _same_fields(layout_of(current), layout) else None
@@ -44,7 +46,7 @@ def run(step: IndexStep, context: Context) -> Result:
     seen, keys, added = [pa.array([], DIGEST_TYPE)], [], 0
     for piece in _pieces(reader, PIECE if base else 1):
         rows = json_rows(piece)
-        digests = [blake2b(row, digest_size=DIGEST_TYPE.byte_width).digest() for row in rows]
+        digests = list(map(xxh3_64_intdigest, rows))
         seen.append(pa.array(digests, DIGEST_TYPE))
         keys.append(piece.select(key))
         if base:
@@ -70,7 +72,7 @@ def run(step: IndexStep, context: Context) -> Result:
 
 def _same_fields(one: Layout, other: Layout) -> bool:
     """Weights apply when searching, so changing them costs no rebuild."""
-    return (list(one.weights), one.filters, one.language) == (list(other.weights), other.filters, other.language)
+    return list(one.weights) == list(other.weights) and one == msgspec.structs.replace(other, weights=one.weights)
 
 
 def _digests(generation: Path | None) -> pa.Array:
@@ -101,7 +103,7 @@ def _add(writer: IndexWriter, layout: Layout, piece: pa.Table, rows: list[bytes]
                 document.add_text(field, text)
     for document, row, digest in zip(documents, rows, digests, strict=True):
         document.add_bytes(ROW, row)
-        document.add_bytes(DIGEST, digest)
+        document.add_unsigned(DIGEST, digest)
         writer.add_document(document)
 
 

@@ -16,6 +16,8 @@ LAYOUT, DIGESTS = "layout.json", "digests.parquet"
 class Layout(msgspec.Struct, frozen=True):
     """Fields are named by position, since a column's name may be any text."""
 
+    # A stored row is a JSON list of its values.
+    columns: list[str]
     weights: dict[str, float]
     filters: list[str]
     language: str | None
@@ -27,7 +29,7 @@ class Layout(msgspec.Struct, frozen=True):
     def schema(self) -> tantivy.Schema:
         builder = tantivy.SchemaBuilder()
         builder.add_bytes_field(ROW, stored=True)
-        builder.add_bytes_field(DIGEST, indexed=True)
+        builder.add_unsigned_field(DIGEST, indexed=True)
         for number in range(len(self.weights)):
             builder.add_text_field(f"text{number}", tokenizer_name=PLAIN)
             if self.stems:

@@ -17,7 +17,7 @@ from tidemill.steps.index.words import WORD, is_unspaced, terms
 MAX_WORDS, MAX_TEXT, MAX_DEPTH = 16, 1000, 10_000
 # What a word scores for each way of matching. An exact match adds its BM25 score, which ranks among its like.
 EXACT, OTHER_FORM, PREFIX, TYPO = 4.0, 3.0, 2.0, 1.0
-_ROWS = msgspec.json.Decoder(dict[str, msgspec.Raw])
+_ROWS = msgspec.json.Decoder(list[msgspec.Raw])
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ class Searcher:
         wanted = Wanted(words, self._layout.language if self._layout.stems else None, typos_allowed)
         rows = []
         for score, address in result.hits:
-            row = _ROWS.decode(self._searcher.doc(address)[ROW][0])
+            row = dict(zip(self._layout.columns, _ROWS.decode(self._searcher.doc(address)[ROW][0]), strict=True))
             texts = {name: msgspec.json.decode(row[name]) for name in self._layout.weights}
             marked = {
                 name: parts

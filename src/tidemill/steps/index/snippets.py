@@ -27,21 +27,22 @@ class Wanted:
 
     def spans(self, text: str) -> Iterator[tuple[int, int]]:
         for found in WORD.finditer(text, 0, MAX_SCANNED):
-            if is_unspaced(word := found[0]):
+            if not (word := found[0]).isascii() and is_unspaced(word):
                 starts = ((word.find(phrase), len(phrase)) for phrase in self._phrases if phrase in word)
                 yield from sorted((found.start() + start, found.start() + start + size) for start, size in starts)
             elif self._matches(word):
                 yield found.span()
 
     def _match(self, word: str) -> bool:
-        have = "".join(terms(word))
-        return any(have.startswith(term) or _close(have, term, typos) for term, typos in self._terms.items()) or bool(
-            self._stems and self._stems.intersection(terms(word, self._language))
-        )
+        have = word.lower() if word.isascii() else "".join(terms(word))
+        for term, typos in self._terms.items():
+            if have.startswith(term) or (typos and abs(len(have) - len(term)) <= typos and _close(have, term, typos)):
+                return True
+        return bool(self._stems and self._stems.intersection(terms(word, self._language)))
 
 
 def _close(one: str, other: str, typos: int) -> bool:
-    if not typos or abs(len(one) - len(other)) > typos or len(set(other) - set(one)) > typos:
+    if len(set(other) ^ set(one)) > 2 * typos:
         return False
     shared = sum(block.size for block in SequenceMatcher(None, one, other).get_matching_blocks())
     return max(len(one), len(other)) - shared <= typos
