@@ -14,13 +14,15 @@ from xxhash import xxh3_64_intdigest
 from tidemill.core.errors import TidemillError
 from tidemill.spec.index import IndexStep, Searchable
 from tidemill.steps.context import Context
-from tidemill.steps.index.generations import DIGEST, DIGESTS, LAYOUT, ROW, Generations, Layout, layout_of
+from tidemill.steps.index.generations import DIGESTS, LAYOUT, ROW, SERIAL, Generations, Layout, layout_of
 from tidemill.steps.index.words import fold
 from tidemill.steps.order import Result
 from tidemill.warehouse.columns import column_named
 from tidemill.warehouse.json import as_texts, distinct_names, json_rows
 
-DIGEST_TYPE = pa.uint64()
+DIGEST = "digest"
+# Documents are found by a serial number, since random digests would take longer to index than their text.
+DOCUMENTS = pa.schema({DIGEST: pa.uint64(), SERIAL: pa.uint64()})
 WRITER_BYTES = 200_000_000
 # Rows are compared with the old index in pieces this large, since each comparison hashes all the old digests.
 PIECE = 250_000
@@ -39,32 +41,34 @@ def run(step: IndexStep, context: Context) -> Result:
     generations = Generations(context.workspace.home, context.order.job_id)
     current = generations.current()
     base = current if current and _same_fields(layout_of(current), layout) else None
-    old = _digests(base)
+    old = _documents(base)
     draft = generations.draft(secrets.token_hex(8), base)
     writer = layout.open(draft).writer(WRITER_BYTES)
 
-    seen, keys, added = [pa.array([], DIGEST_TYPE)], [], 0
+    first = (pc.max(old[SERIAL]).as_py() or 0) + 1
+    seen, fresh, keys, added = [pa.array([], pa.uint64())], [old.slice(0, 0)], [], 0
     for piece in _pieces(reader, PIECE if base else 1):
         rows = json_rows(piece)
-        digests = list(map(xxh3_64_intdigest, rows))
-        seen.append(pa.array(digests, DIGEST_TYPE))
+        seen.append(digests := pa.array(list(map(xxh3_64_intdigest, rows)), pa.uint64()))
         keys.append(piece.select(key))
         if base:
-            new = pc.indices_nonzero(pc.invert(pc.is_in(seen[-1], old)))
-            piece, rows, digests = piece.take(new), *([each[n] for n in new.to_pylist()] for each in (rows, digests))
-        _add(writer, layout, piece, rows, digests)
+            new = pc.indices_nonzero(pc.invert(pc.is_in(digests, old[DIGEST])))
+            piece, digests, rows = piece.take(new), digests.take(new), [rows[number] for number in new.to_pylist()]
+        serials = range(first + added, first + added + len(rows))
+        _add(writer, layout, piece, rows, serials)
+        fresh.append(pa.table([digests, pa.array(serials, pa.uint64())], schema=DOCUMENTS))
         added += len(rows)
         context.progress("Indexing", rows=added)
 
-    kept = pa.concat_arrays(seen)
-    _check(index, keys, len(_digests(current)) if not keys else 0)
-    gone = old.filter(pc.invert(pc.is_in(old, kept))) if base else old
+    _check(index, keys, 0 if keys else len(_documents(current)))
+    still = pc.is_in(old[DIGEST], pa.chunked_array(seen)) if base else pa.array([], pa.bool_())
+    kept, gone = pa.concat_tables([old.filter(still), *fresh]), old.filter(pc.invert(still))
     if len(gone):
-        writer.delete_documents_by_query(Query.term_set_query(layout.schema(), DIGEST, gone.to_pylist()))
+        writer.delete_documents_by_query(Query.term_set_query(layout.schema(), SERIAL, gone[SERIAL].to_pylist()))
     writer.commit()
     writer.wait_merging_threads()
     (draft / LAYOUT).write_bytes(msgspec.json.encode(layout))
-    pq.write_table(pa.table({DIGEST: kept}), draft / DIGESTS, compression="none", use_dictionary=False)
+    pq.write_table(kept, draft / DIGESTS, compression="none", use_dictionary=False)
     generations.publish(draft)
     how = f"{added:,} new or changed, {len(gone):,} old taken out" if base else "built in full"
     return Result(rows=added, detail=f"{len(kept):,} documents: {how}")
@@ -75,8 +79,8 @@ def _same_fields(one: Layout, other: Layout) -> bool:
     return list(one.weights) == list(other.weights) and one == msgspec.structs.replace(other, weights=one.weights)
 
 
-def _digests(generation: Path | None) -> pa.Array:
-    return pq.read_table(generation / DIGESTS)[DIGEST].combine_chunks() if generation else pa.array([], DIGEST_TYPE)
+def _documents(generation: Path | None) -> pa.Table:
+    return pq.read_table(generation / DIGESTS) if generation else DOCUMENTS.empty_table()
 
 
 def _pieces(reader: pa.RecordBatchReader, least: int) -> Iterator[pa.Table]:
@@ -90,7 +94,7 @@ def _pieces(reader: pa.RecordBatchReader, least: int) -> Iterator[pa.Table]:
         yield pa.Table.from_batches(batches)
 
 
-def _add(writer: IndexWriter, layout: Layout, piece: pa.Table, rows: list[bytes], digests: list[bytes]) -> None:
+def _add(writer: IndexWriter, layout: Layout, piece: pa.Table, rows: list[bytes], serials: range) -> None:
     fields = {f"filter{number}": as_texts(piece[name]) for number, name in enumerate(layout.filters)}
     for number, name in enumerate(layout.weights):
         fields[f"text{number}"] = folded = [text and fold(text) for text in as_texts(piece[name])]
@@ -101,9 +105,9 @@ def _add(writer: IndexWriter, layout: Layout, piece: pa.Table, rows: list[bytes]
         for document, text in zip(documents, texts, strict=True):
             if text is not None:
                 document.add_text(field, text)
-    for document, row, digest in zip(documents, rows, digests, strict=True):
+    for document, row, serial in zip(documents, rows, serials, strict=True):
         document.add_bytes(ROW, row)
-        document.add_unsigned(DIGEST, digest)
+        document.add_unsigned(SERIAL, serial)
         writer.add_document(document)
 
 

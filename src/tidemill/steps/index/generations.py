@@ -9,7 +9,7 @@ import tantivy
 from tidemill.home import Home, flush
 from tidemill.steps.index.words import PLAIN, STEMMED, analyzer, has_stemmer
 
-ROW, DIGEST = "row", "digest"
+ROW, SERIAL = "row", "serial"
 LAYOUT, DIGESTS = "layout.json", "digests.parquet"
 
 
@@ -29,7 +29,7 @@ class Layout(msgspec.Struct, frozen=True):
     def schema(self) -> tantivy.Schema:
         builder = tantivy.SchemaBuilder()
         builder.add_bytes_field(ROW, stored=True)
-        builder.add_unsigned_field(DIGEST, indexed=True)
+        builder.add_unsigned_field(SERIAL, indexed=True)
         for number in range(len(self.weights)):
             builder.add_text_field(f"text{number}", tokenizer_name=PLAIN)
             if self.stems:
