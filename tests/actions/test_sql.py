@@ -68,7 +68,7 @@ def test_the_command_leads_when_nobody_does(project):
     failed = project("sql", "insert into raw.t values (6, 1);\ninsert into raw.t select nope", status=1)
     assert "At line 2" in failed.stderr
     assert "syntax error" in project("sql", "selct 1", status=1).stderr
-    assert project.json("sql", "select count(*) as n from raw.t") == [{"n": 5}]
+    assert project.json("sql", "-- n=5\nselect count(*) as n from raw.t") == [{"n": 5}]
 
     endless = project.start("sql", ENDLESS)
     until(lambda: project.state("select 1 from store_step where run_id = 4 and status = 'running'"))

@@ -58,6 +58,10 @@ def reflect(served):
 
 def test_psql(served):
     browse(served)
+    assert [line.split("|")[:2] for line in psql(served, r"\dt")] == [["raw", "orders"], ["sales", "daily"]]
+    assert psql(served, r"\d daily") == ["day|date|||", "total|numeric(38,2)|||"]
+    assert psql(served, r"\du")[0].startswith("member@example.com|")
+    assert int(psql(served, "select current_setting('threads')")[0]) >= 1
     assert psql(served, r"\l")[0].startswith("main|")
     assert "All orders" in psql(served, r"\dt+ raw.*")[0]
     assert psql(served, r"\d+ sales.orders", r"\d+ raw.orders", r"\df", r"\di raw.*")[0].startswith("id|integer")

@@ -60,6 +60,12 @@ def test_types_that_postgres_lacks(served, binary):
         "timestamp_s '2027-01-04 10:00:00'": datetime(2027, 1, 4, 10),
         "timestamptz '1890-01-01 00:00:00+00'": datetime(1890, 1, 1, tzinfo=UTC),
         "timestamptz '2100-07-01 00:00:00+00'": datetime(2100, 7, 1, tzinfo=UTC),
+        "timestamp_ns '-infinity'": "-infinity",
+        "time_ns '01:02:03.000000001'": "01:02:03.000000001",
+        "'101'::bit": "101",
+        "['a'::enum('a')]": ["a"],
+        "[{'a': 1}]": [{"a": 1}],
+        "[null]": [None],
         "null": None,
     }
     with served.connect() as db:

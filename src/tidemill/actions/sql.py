@@ -86,9 +86,10 @@ class SqlSession:
         run.refresh_from_db()
         if run.status == Status.CANCELLED:
             raise Cancelled(f"Run {run.id} was cancelled.")
-        if run.status not in GOOD or not run.started:
-            raise TidemillError(f"{run.error or run.reason}\nThis was run {run.id}.")
-        return Done(run.id, Status(run.status), run.rows, run.steps.get().detail, run.warnings)
+        step = run.steps.first()
+        if run.status not in GOOD or step is None:
+            raise TidemillError(f"{(step and step.error) or run.error or run.reason}\nThis was run {run.id}.")
+        return Done(run.id, Status(run.status), run.rows, step.detail, run.warnings)
 
     def cancel(self) -> None:
         """Stops the read, or the run that is waited for. May be called from another thread."""

@@ -17,7 +17,8 @@ if TYPE_CHECKING:
 SHOWN_ROWS = 1000
 
 
-@app.command()
+# SQL may start with a comment.
+@app.command(context_settings={"ignore_unknown_options": True})
 def sql(
     statement: Annotated[str, typer.Argument(metavar="SQL")],
     connection: Annotated[str, typer.Option(metavar="NAME", help="Where it runs.")] = "warehouse",

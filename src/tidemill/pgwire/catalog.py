@@ -27,11 +27,13 @@ FUNCTIONS = {
     "version": literal(f"PostgreSQL {VERSION} (Tidemill, on DuckDB)"),
     "current_database": "{database}",
     "pg_get_userbyid": "{user}",
-    "current_setting": "(select _value from (from pg_settings) as s (_name, _value) where _name = lower({0}))",
+    "current_setting": "coalesce("
+    "(select _value from (from pg_settings) as s (_name, _value) where _name = lower({0})), "
+    "(select _value from (from duckdb_settings()) as s (_name, _value) where _name = lower({0})))",
     "to_regtype": "(select _oid from (from pg_type) as t (_oid, _name) where _name = {0})",
     "current_schemas": "(case when {0} then ['pg_catalog', 'main'] else ['main'] end)",
     "format_type": f"(case {{0}} {_NAMES} end || {_SIZE})",
-    "pg_table_is_visible": f"({{0}} in {_VISIBLE})",
+    "pg_table_is_visible": f"({{sees_all}} or {{0}} in {_VISIBLE})",
     "pg_get_expr": "({0})::text",
     "pg_get_viewdef": "(select _sql from (select _oid, _sql from _relations) where _oid = {0})",
     "pg_get_constraintdef": "(select _sql from _keys where _oid = {0})",

@@ -154,6 +154,7 @@ information_schema_columns as (
 -- What the warehouse has none of.
 
 pg_matviews as (select '' as schemaname, '' as matviewname, '' as matviewowner, '' as definition where false);
+pg_auth_members as (select 0 as roleid, 0 as member where false);
 pg_collation as (select 0 as oid, '' as collname, 0 as collnamespace where false);
 pg_tablespace as (select 0 as oid, '' as spcname where false);
 pg_opclass as (select 0 as oid, '' as opcname, true as opcdefault where false);

@@ -36,7 +36,9 @@ def for_duckdb(sql: str, user: str, database: str, settings: Mapping[str, str]) 
     for token in text.tokens(sql):
         found.append(Token(sql[end : token.start()], token[0]))
         end = token.end()
-    rewriter = Rewriter(found, {"user": literal(user), "database": literal(database)})
+    # A person's \dt should list every schema. A program would take such names to need none.
+    sees_all = str(settings["application_name"] == "psql")
+    rewriter = Rewriter(found, {"user": literal(user), "database": literal(database), "sees_all": sees_all})
     if empty := rewriter.about_nothing():
         return empty
     rewritten = rewriter.rewrite(0, len(found), 0)

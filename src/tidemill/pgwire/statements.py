@@ -24,6 +24,7 @@ class Statements:
         self._credentials, self._notify = credentials, notify
         self.session = SqlSession(*credentials.check())
         self.settings = Settings(lambda warning: notify("WARNING", warning))
+        self.settings.values["application_name"] = credentials.options.get("application_name", "")
         self.admit()
         if self.session.dialect == "postgres":  # a client goes by the version when it reads the catalog
             names = ("server_version", "server_version_num", "search_path")

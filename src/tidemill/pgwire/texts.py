@@ -67,8 +67,10 @@ def texts(array: pa.Array, kind: Type) -> pa.Array:
             return pa.array([value and _interval(*value) for value in array.to_pylist()], pa.string())
         case "uuid":
             return each(array, lambda value: str(UUID(bytes=value)), pa.string())
-    if pa.types.is_temporal(array.type):
-        return array.cast(pa.string())
+    if pa.types.is_temporal(array.type) and array.type.bit_width == 64:  # in nanoseconds
+        ticks = array.view(pa.int64())
+        infinite = pc.if_else(pc.less(ticks, 0), "-infinity", "infinity")
+        return pc.if_else(pc.equal(pc.abs(ticks), INFINITE[64]), infinite, array.cast(pa.string()))
     return pa.array(as_texts(array), pa.string())
 
 

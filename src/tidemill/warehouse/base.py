@@ -154,6 +154,12 @@ class SqlWarehouse(ABC):
         return None
 
     @abstractmethod
+    def interrupt(self) -> None: ...
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    @abstractmethod
     def rows(self, sql: str) -> list[Sequence[Any]]:
         """Like `query`, for a few rows of text and numbers."""
 
