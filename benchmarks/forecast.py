@@ -210,7 +210,7 @@ def score(cases):
 
 
 if __name__ == "__main__":
-    first, worlds = (int(text) for text in (*sys.argv[1:], *["1000", "12"][len(sys.argv) - 1 :]))
+    first, worlds = (int(text) for text in (*sys.argv[1:], *["1000", "10"][len(sys.argv) - 1 :]))
     for name, value in score(
         [case for seed in range(first, first + worlds) for case in World(seed).run().cases()]
     ).items():

@@ -31,6 +31,8 @@ class Morning(Rehearsal):
         self.save("shop", shop, is_source=True, timeout=DAY)
         self.save("marts", after="shop")
         self.save("report", report, upstream=("marts",), stale="wait", due=60 * MINUTE)
+        for job in self.jobs.values():
+            job.succeeded = self.now - DAY
         self.workers = options.get("workers", 8)
 
     @property
@@ -109,6 +111,16 @@ def test_a_failure_that_a_later_slot_mends_in_time_is_no_risk():
     day.fail("shop")
     answer = day.forecast()
     assert (answer.expected, answer.at_risk) == (at("2027-01-08T08:32Z"), False)
+
+
+def test_a_job_that_keeps_failing_is_not_expected_to_mend_itself():
+    day = Morning(shop="0 * * * *", report="0 8 * * fri")
+    for hour in ("08:10", "09:10"):
+        day.go_to(hour)
+        day.fail("shop")
+    answer = day.forecast()
+    assert (answer.expected, answer.at_risk, answer.reason) == (None, True, "shop has failed 2 times in a row.")
+    assert answer.retry_by.date() == answer.due.date()
 
 
 @pytest.mark.parametrize(("name", "state"), [("shop", "paused"), ("marts", "suspended"), ("report", "suspended")])

@@ -81,9 +81,11 @@ def forecast(scene: Scene, job: Job) -> Forecast:
         culprit, what = next(iter(broken), None) or _slowest(scene, job, typical, arrives)
         _blame(answer, scene, job, culprit)
         answer.reason = f"{culprit.name} {what}."
-        if not arrives and broken and culprit.standing is JobState.ACTIVE:
+        if not arrives and broken and culprit.standing is JobState.ACTIVE and not scene.is_stuck(culprit):
             answer.reason += " It has no start left before this delivery gives up."
-        if not unknown and (failed := scene.failed_run(culprit)):
+        if all(scene.history(other).enough for other in (culprit, job, *unknown)) and (
+            failed := scene.failed_run(culprit)
+        ):
             answer.if_retried, answer.retry_by = trial.rescue(culprit, failed, answer.due)
     elif unknown:
         runs = len(scene.history(unknown[0]).good)
@@ -163,6 +165,8 @@ class Trial:
 def _trouble(job: Job, target: Job) -> str | None:
     if job.standing is not JobState.ACTIVE:
         return f"is {job.standing}"
+    if job.failures > 1:
+        return f"has failed {job.failures} times in a row"
     if job is not target and not job.runs and job.last_status in (Status.FAILED, Status.CANCELLED):
         return "failed" if job.last_status is Status.FAILED else "was cancelled"
     return "has missed a start" if job.behind and job is not target else None

@@ -10,7 +10,7 @@ from tidemill.core.board import Board
 from tidemill.core.forecast.history import History, Script, Try
 from tidemill.core.forecast.scene import Scene, clone, clone_run, skip_to
 from tidemill.core.records import Job, Outcome, Run, Step
-from tidemill.core.states import Cause, Status
+from tidemill.core.states import BY_HAND, Cause, Status
 
 # Above any real run's id.
 FIRST_ID = 1 << 62
@@ -26,6 +26,12 @@ class Playback:
         self.ended: list[Run] = []
         self._scene, self._chance = scene, chance
         self._histories = {twin: scene.history(job) for job, twin in self.jobs.items()}
+        # A run that someone has just started or retried is given its chance.
+        self._stuck = {
+            twin
+            for job, twin in self.jobs.items()
+            if scene.is_stuck(job) and not any(run.retried or run.trigger in BY_HAND for run in job.runs)
+        }
         self._scripts: dict[Run, Script] = {}
         self._ends: list[tuple[datetime, int, Step, int, Outcome]] = []
         self._order = count()
@@ -41,6 +47,7 @@ class Playback:
             self._carry_on(step)
 
     def retry(self, job: Job, failed: Run) -> None:
+        self._stuck.discard(self.jobs[job])
         self.board.retry(clone_run(failed, self.jobs[job]), None, self.now)
 
     def play(self, until: datetime, done: Callable[[], bool] = lambda: False, most_steps: int = 5000) -> None:
@@ -73,6 +80,8 @@ class Playback:
 
     def _start(self, step: Step) -> None:
         run, history = step.run, self._histories[step.run.job]
+        if run.job in self._stuck:
+            return self._end(step, 1, Outcome(Cause.ERROR))
         if not history.enough:
             return self._end(step, 0, Outcome())
         if run not in self._scripts:

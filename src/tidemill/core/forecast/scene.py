@@ -43,6 +43,10 @@ class Scene:
         starts += [self.now if job.owed_to and not job.stalled else None, job.next_slot]
         return min((max(start, self.now) for start in starts if start), default=None)
 
+    def is_stuck(self, job: Job) -> bool:
+        """One failure may be bad luck. Two in a row, or one with no success before it, need someone's help."""
+        return job.last_status is Status.FAILED and job.failures >= (2 if job.succeeded else 1)
+
     def span(self, job: Job) -> timedelta:
         """Nearly the longest that one of its runs takes."""
         history = self.history(job)
@@ -119,7 +123,8 @@ def skip_to(begin: datetime, scene: Scene, copies: dict[Job, Job]) -> None:
         active, had_slot = job.standing is JobState.ACTIVE, job.next_slot is not None and job.next_slot <= begin
         twin.owed_to = next((other.name for other in listed if other in renewed), job.owed_to)
         free = all(copies.get(other, other).last_status not in (Status.FAILED, Status.CANCELLED) for other in listed)
-        if (job.runs and not job.runs[0].stalled) or (active and (had_slot or (twin.owed_to and free))):
+        would_run = (job.runs and not job.runs[0].stalled) or (active and (had_slot or (twin.owed_to and free)))
+        if would_run and not scene.is_stuck(job):
             renewed.add(job)
             twin.last_status, twin.behind, twin.owed_to, twin.failures = Status.SUCCEEDED, False, "", 0
             inputs = {

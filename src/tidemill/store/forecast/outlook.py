@@ -93,6 +93,7 @@ def _work_out(scene: Scene, job: records.Job, start: datetime | None) -> None:
                 o.version.id,
                 o.standing,
                 o.last_status is Status.FAILED,
+                o.failures,
                 o.behind,
                 scene.history(o).enough,
                 o.workspace.limits,
