@@ -51,7 +51,7 @@ def test_extracts_and_refetch(served, windows):
     expect(page.get_by_role("heading", level=1)).to_contain_text(f"Run {new}")
     expect(page.locator("#extracts")).not_to_contain_text("Overwritten")
     page.get_by_title("Preview people").click()
-    expect(page.locator("tbody tr").first.locator("td")).to_have_text(["9007199254740993", "<b>Bo</b>"])
+    expect(page.locator("tbody tr").first.locator("td")).to_have_text(["9007199254740993", "<b>Bo</b>", ""])
     page.get_by_label("Next rows").click()
     expect(page.locator("tbody tr")).to_have_count(51)
     with page.expect_download() as download:

@@ -11,12 +11,11 @@ from tidemill.core.clock import midnight
 from tidemill.core.errors import BadInput
 from tidemill.core.outline import Facet
 from tidemill.core.states import Status
-from tidemill.store.models import Run, User
+from tidemill.store.models import Job, Run, User
 from tidemill.store.queries import history
 from tidemill.store.queries.glances import all_with_history
 from tidemill.store.queries.logs import attempt_log
 from tidemill.store.queries.runs import describe_runs
-from tidemill.store.queries.sketches import Sketch
 from tidemill.web.logs import view_log
 from tidemill.web.views.run import run_panel
 from tidemill.web.visit import Visit, action, page, whole_number
@@ -46,8 +45,7 @@ class Today:
 
 @page
 def runs(visit: Visit) -> HttpResponse:
-    jobs = _jobs(visit)
-    search, before, after = _search(visit, jobs), visit.number("before"), visit.number("after")
+    search, before, after = _search(visit), visit.number("before"), visit.number("after")
     ids = history.search_runs(search, ROWS + 1, before, after)
     if after is not None and len(ids) <= ROWS:  # back at the newest
         after, ids = None, history.search_runs(search, ROWS + 1)
@@ -61,7 +59,7 @@ def runs(visit: Visit) -> HttpResponse:
         if panel.step and panel.step.attempts:
             log = view_log(attempt_log(chosen, panel.step, panel.step.attempts), LOG_LINES)
     options = {facet: history.tags_in_use(search.workspaces, facet) for facet in FACETS}
-    options["type"] += [MODEL_RUN] if any(job.ad_hoc for job in jobs) else []
+    options["type"] += [MODEL_RUN] if Job.objects.filter(workspace__in=search.workspaces, ad_hoc=True).exists() else []
     return visit.render(
         "runs/page.html",
         tab=visit.choice("tab", TABS, "all"),
@@ -86,7 +84,7 @@ def runs(visit: Visit) -> HttpResponse:
 def acknowledge_many(visit: Visit) -> HttpResponse:
     """The ticked runs or, with `through`, all that match the filters up to the newest that the user has seen."""
     if through := visit.number("through"):
-        ids = history.search_runs(_search(visit, _jobs(visit)), None, before=through + 1)
+        ids = history.search_runs(_search(visit), None, before=through + 1)
     elif not (ids := [run for text in visit.request.POST.getlist("run") if (run := whole_number(text))]):
         raise BadInput("Tick the runs to acknowledge.")
     for workspace in visit.family:
@@ -102,11 +100,7 @@ def include_children(visit: Visit) -> HttpResponse:
     return visit.back()
 
 
-def _jobs(visit: Visit) -> list[Sketch]:
-    return [job.sketch for workspace in visit.family for job in all_with_history(workspace)]
-
-
-def _search(visit: Visit, jobs: list[Sketch]) -> history.Search:
+def _search(visit: Visit) -> history.Search:
     search = history.Search([workspace.id for workspace in visit.family])
     search.under_way, search.to_review = visit.text("tab") == "running", visit.text("tab") == "failed"
     search.status, search.user = visit.choice("status", STATUSES), visit.number("user")
@@ -114,8 +108,11 @@ def _search(visit: Visit, jobs: list[Sketch]) -> history.Search:
     search.since = midnight(first, visit.clock.zone) if first else None
     search.until = midnight(last + DAY, visit.clock.zone) if last else None
     search.tags = {facet: value for facet in FACETS if (value := visit.text(facet))}
-    chosen = jobs
-    if search.tags.get("type") == MODEL_RUN:
+    model_runs = search.tags.get("type") == MODEL_RUN
+    if not (model_runs or any(map(visit.text, ("job", "stage", "q")))):
+        return search
+    chosen = jobs = [job.sketch for workspace in visit.family for job in all_with_history(workspace)]
+    if model_runs:
         del search.tags["type"]
         chosen = [job for job in chosen if job.ad_hoc]
     if name := visit.text("job"):
