@@ -11,6 +11,11 @@ from tidemill.core.errors import TidemillError
 WORKER_MARK = "TIDEMILL_WORKER_MARK"
 
 
+def in_development() -> bool:
+    """Then this is a clone: no slot fires, and nobody is sent anything."""
+    return os.environ.get("TIDEMILL_DEV", "").lower() not in ("", "0", "false", "no")
+
+
 @dataclass(frozen=True)
 class Home:
     project: Path
@@ -22,6 +27,15 @@ class Home:
     @property
     def database(self) -> Path:
         return self.state / "state.db"
+
+    @property
+    def key(self) -> Path:
+        return self.state / "secret.key"
+
+    @property
+    def outbox(self) -> Path:
+        """Takes the deliveries and alerts in development."""
+        return self.state / "outbox"
 
     def create(self) -> None:
         self.state.mkdir(mode=0o700, exist_ok=True)

@@ -26,7 +26,7 @@ class Service:
 
 
 @contextmanager
-def web_service():
+def web_service(host="127.0.0.1"):
     service = Service()
 
     class Handler(BaseHTTPRequestHandler):
@@ -53,8 +53,8 @@ def web_service():
         def log_message(self, *args):
             pass
 
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        service.url = f"http://127.0.0.1:{server.server_port}"
+    with ThreadingHTTPServer((host, 0), Handler) as server:
+        service.url = f"http://{host}:{server.server_port}"
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         try:
             yield service

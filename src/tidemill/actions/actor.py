@@ -21,6 +21,11 @@ class Actor:
     def is_operator(self) -> bool:
         return self.user.is_operator if self.user else self.door in ("cli", "files")
 
+    def person(self) -> User:
+        if self.user is None:
+            raise Forbidden("Only a user has an account. Sign in as one.")
+        return self.user
+
     def role_in(self, workspace: Workspace) -> Role | None:
         """A role in a workspace holds in all its children too."""
         if self.user is None:
@@ -43,13 +48,17 @@ class Actor:
 
     def workspace(self, name: str) -> Workspace:
         """The way in for every door. To an outsider, a workspace does not exist."""
-        workspace = Workspace.objects.filter(name=name).first()
+        workspace = Workspace.objects.filter(name=name, deleted=False).first()
         if workspace is None or self.role_in(workspace) is None:
             raise NotFound(f"You have no workspace named '{name}'.")
         return workspace
 
     def workspaces(self) -> list[Workspace]:
-        return [workspace for workspace in Workspace.objects.order_by("name") if self.role_in(workspace)]
+        return [
+            workspace
+            for workspace in Workspace.objects.filter(deleted=False).order_by("name")
+            if self.role_in(workspace)
+        ]
 
     def audit(self, workspace: Workspace | None, action: str, subject: object, detail: str = "") -> None:
         who = self.user.email if self.user else "operator" if self.is_operator else self.door

@@ -38,16 +38,14 @@ def check_connection(actor: Actor, workspace: Workspace, name: str) -> str:
 
 
 def list_tables(actor: Actor, workspace: Workspace, name: str) -> list[str]:
-    with _reaching(actor, workspace, "list a source's tables") as runtime:
-        with closing(runtime.connect(name, "source")) as source:
-            return list(source.tables())
+    with _reaching(actor, workspace, "list tables") as runtime, closing(runtime.connect(name, "source")) as source:
+        return list(source.tables())
 
 
 def list_columns(actor: Actor, workspace: Workspace, name: str, table: str, options: Options = None) -> dict[str, str]:
     """The type of each. `options` are a table's, as under a sync's `tables`."""
-    with _reaching(actor, workspace, "list a source's columns") as runtime:
-        with closing(runtime.connect(name, "source")) as source:
-            return dict(source.columns(table, _checked(runtime, name, table, options)))
+    with _reaching(actor, workspace, "list columns") as runtime, closing(runtime.connect(name, "source")) as source:
+        return dict(source.columns(table, _checked(runtime, name, table, options)))
 
 
 def preview_table(

@@ -17,11 +17,9 @@ from tidemill.spec.project import Project
 from tidemill.spec.secrets import address_of, conceal
 from tidemill.spec.variables import VARIABLE, fill
 from tidemill.spec.workspace import Settings
-from tidemill.store.definitions import SETTINGS, Change, Item, Key, Kind, check_items, read_items, store_items
+from tidemill.store.definitions import SETTINGS, WHEN, Change, Item, Key, Kind, check_items, read_items, store_items
 from tidemill.store.models import Role, Workspace
 
-# Admins change when things run, even things that only the operator may define.
-WHEN = {"cron", "timezone", "catch_up", "after", "due", "title"}
 # As `stamp`: there must be nothing of this name yet.
 NEW = ""
 DEFINITIONS: dict[Kind, type[Definition]] = {"workspace": Settings, "model": Model, "job": Job}
@@ -160,6 +158,7 @@ def _permit(actor: Actor, workspace: Workspace, kind: Kind, old: Item | None, ne
     changed = {key for key in before | after if before.get(key) != after.get(key)}
     if kind == "workspace" and changed & {"budget", "name"}:
         actor.require(Role.OWNER, workspace, "change a workspace's name or budget")
+    # Admins change when things run, even things that only the operator may define.
     only_when = kind == "job" and old and new and changed <= WHEN
     if not only_when and any(_reaches_host(kind, item) for item in (old, new) if item):
         actor.require_operator("define or change what reaches this machine: shell, Python, taps and local paths")

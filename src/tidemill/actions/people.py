@@ -1,6 +1,7 @@
 """Users, their API tokens, and links that sign someone in once."""
 
-from datetime import timedelta
+from dataclasses import dataclass
+from datetime import datetime, timedelta
 
 from django.contrib.auth.password_validation import validate_password
 from django.core.exceptions import ValidationError
@@ -24,20 +25,40 @@ def find_user(email: str) -> User:
         raise NotFound(f"There is no user {email}. Add one with `tidemill user add`.") from None
 
 
+def checked_email(email: str) -> str:
+    try:
+        validate_email(email := email.strip().lower())
+    except ValidationError:
+        raise BadInput("Enter a valid email address, such as name@example.com.") from None
+    return email
+
+
+def choose_password(user: User, password: str) -> None:
+    """Slow on purpose, so not for a transaction. The caller saves the user."""
+    try:
+        validate_password(password, user)
+    except ValidationError as error:
+        raise BadInput(" ".join(error.messages)) from None
+    user.set_password(password)
+
+
+def new_user(email: str, password: str | None, name: str) -> User:
+    """Not yet saved."""
+    user = User(email=checked_email(email), name=name.strip())
+    user.set_unusable_password()
+    if password is not None:
+        choose_password(user, password)
+    return user
+
+
 def add_user(actor: Actor, workspace: Workspace, email: str, role: Role, password: str | None, name: str = "") -> User:
     """Without a password, only a link signs them in. The instance's first owner is also its operator."""
     actor.require(Role.OWNER, workspace, "add members")
-    user = User(email=email.strip().lower(), name=name.strip())
-    try:
-        validate_email(user.email)
-        if password is not None:
-            validate_password(password, user)
-    except ValidationError as error:
-        raise BadInput(" ".join(error.messages)) from None
-    user.set_password(password)  # slow on purpose, so outside the transaction
+    actor.require_operator("make an account for someone else. Invite them")
+    user = new_user(email, password, name)
     with transaction.atomic():
         if User.objects.filter(email=user.email).exists():
-            raise Conflict(f"There is already a user {user.email}.")
+            raise Conflict(f"There is already a user {user.email}. `tidemill user role` gives them a role here.")
         user.is_operator = role is Role.OWNER and actor.is_operator and needs_owner()
         user.save()
         Membership.objects.create(user=user, workspace=workspace, role=role)
@@ -52,12 +73,60 @@ def needs_owner() -> bool:
 
 
 @transaction.atomic
-def create_token(actor: Actor, user: User, life: timedelta = TOKEN_LIFE) -> str:
+def set_operator(actor: Actor, user: User, operator: bool) -> None:
+    actor.require_operator("say who is an operator")
+    user.is_operator = operator
+    user.save(update_fields=["is_operator"])
+    if needs_owner():
+        raise Conflict("The instance would have no operator. Make someone else one first.")
+    SignInLink.objects.filter(user=None).delete()
+    actor.audit(None, "add operator" if operator else "remove operator", user.email)
+
+
+@transaction.atomic
+def change_profile(actor: Actor, *, name: str | None = None, zone: str | None = None) -> None:
+    """An empty `zone` leaves it to the browser."""
+    from tidemill.spec.base import check_timezone
+
+    user = actor.person()
+    user.name = user.name if name is None else name.strip()
+    user.timezone = user.timezone if zone is None else zone and check_timezone(zone)
+    user.save(update_fields=["name", "timezone"])
+    actor.audit(None, "change profile", user.email)
+
+
+@dataclass
+class TokenInfo:
+    id: int
+    name: str
+    created: datetime
+    expires: datetime
+
+
+def _require_holder(actor: Actor, user: User) -> None:
     if actor.user != user:
-        actor.require_operator("make a token for someone else")
+        actor.require_operator("manage someone else's tokens")
+
+
+def list_tokens(actor: Actor, user: User) -> list[TokenInfo]:
+    _require_holder(actor, user)
+    return [TokenInfo(each.id, each.name, each.created, each.expires) for each in user.tokens.order_by("id")]
+
+
+@transaction.atomic
+def revoke_token(actor: Actor, user: User, token_id: int) -> None:
+    _require_holder(actor, user)
+    if not user.tokens.filter(id=token_id).delete()[0]:
+        raise NotFound(f"{user.email} has no token {token_id}.")
+    actor.audit(None, "revoke token", user.email, f"token {token_id}")
+
+
+@transaction.atomic
+def create_token(actor: Actor, user: User, life: timedelta = TOKEN_LIFE, name: str = "") -> str:
+    _require_holder(actor, user)
     token = new_token("tm")
-    ApiToken.objects.create(user=user, digest=token_digest(token), expires=timezone.now() + life)
-    actor.audit(None, "create token", user.email)
+    made = ApiToken.objects.create(user=user, name=name, digest=token_digest(token), expires=timezone.now() + life)
+    actor.audit(None, "create token", user.email, f"token {made.id} {name}".strip())
     return token
 
 
@@ -90,6 +159,7 @@ def use_link(token: str) -> User:
     if link.user is None:
         raise Forbidden("This link makes the first owner, and needs an email address and a password.")
     link.delete()
+    Actor("web", link.user).audit(None, "sign in", link.user.email, "by a link")
     return link.user
 
 

@@ -10,14 +10,15 @@ from django.utils import timezone
 from tidemill.actions.actor import Actor
 from tidemill.core.errors import BadInput, Conflict, NotFound, suggest
 from tidemill.core.states import JobState, Status, Trigger
-from tidemill.store.models import Request, Role, Run, Workspace
+from tidemill.store.models import IdempotencyKey, Request, Role, Run, Workspace
 from tidemill.store.queries.jobs import find_job, jobs_of
 from tidemill.store.queries.runs import find_run
 from tidemill.store.queries.usage import budget_of
 from tidemill.store.requests import ask, pending_run, request_run
-from tidemill.store.vault import token_digest
+from tidemill.store.vault import digest, token_digest
 
 MAX_BACKFILL = 10_000
+KEY_LIFE = timedelta(days=1)
 
 
 def refuse_if_held(workspace: Workspace) -> None:
@@ -33,6 +34,22 @@ def run_job(actor: Actor, workspace: Workspace, name: str, *, only: bool = False
     refuse_if_held(workspace)
     run = request_run(job, Trigger.MANUAL, actor.user, sets_off=not only)
     actor.audit(workspace, "run", name, f"run {run.id}")
+    return run
+
+
+@transaction.atomic
+def run_job_once(actor: Actor, workspace: Workspace, name: str, key: str, *, only: bool = False) -> Run:
+    """For a day, the same user's same key answers with the same run."""
+    actor.require(Role.ADMIN, workspace, "run a job")
+    IdempotencyKey.objects.filter(expires__lt=timezone.now()).delete()
+    request = digest([workspace.id, name, only])
+    if used := IdempotencyKey.objects.filter(user=actor.person(), key=key).first():
+        if used.request != request:
+            raise Conflict("This idempotency key was used for another request. Make a new one.")
+        return find_run(workspace, used.run)
+    run = run_job(actor, workspace, name, only=only)
+    expires = timezone.now() + KEY_LIFE
+    IdempotencyKey.objects.create(user=actor.person(), key=key, request=request, run=run.id, expires=expires)
     return run
 
 

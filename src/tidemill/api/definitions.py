@@ -9,7 +9,7 @@ from pydantic import Field
 from tidemill.actions import definitions
 from tidemill.actions.export import export_text
 from tidemill.actions.jobs import delete_job
-from tidemill.api.base import answer, enter
+from tidemill.api.base import FILE, answer, enter
 from tidemill.store.definitions import Change, Kind, read_items
 
 router = Router(tags=["definitions"])
@@ -23,7 +23,7 @@ class Stamped(Schema):
     stamp: str | None = Field(None, description="Send it back, and a save made since is a conflict")
 
 
-@router.get(PATH, response=str)
+@router.get(PATH, openapi_extra=FILE)
 def export(request: HttpRequest, workspace: str) -> HttpResponse:
     """All of them, as one tidemill.yaml."""
     return HttpResponse(export_text(*enter(request, workspace)), content_type="application/yaml")

@@ -1,15 +1,25 @@
 """Operations on jobs."""
 
 from django.http import HttpRequest, HttpResponse
-from ninja import Router
+from ninja import Header, Router, Schema
 
-from tidemill.actions import jobs, runs
-from tidemill.api.base import answer, enter
+from tidemill.actions import jobs, members, runs
+from tidemill.api.base import Instant, answer, enter
 from tidemill.store.queries.jobs import JobInfo, describe_jobs, find_job
 from tidemill.store.queries.runs import RunInfo, describe_run
 
 router = Router(tags=["jobs"])
 hooks = Router(tags=["jobs"], auth=None)
+KEY = Header(None, alias="Idempotency-Key", max_length=255, description="For a day, a repeat answers with the same run")  # type: ignore[type-arg]
+
+
+class Span(Schema):
+    first: Instant
+    last: Instant
+
+
+class Owner(Schema):
+    email: str
 
 
 @router.get("/workspaces/{workspace}/jobs", response=list[JobInfo])
@@ -25,9 +35,34 @@ def get_job(request: HttpRequest, workspace: str, job: str) -> HttpResponse:
 
 
 @router.post("/workspaces/{workspace}/jobs/{job}/runs", response={201: RunInfo})
-def run_job(request: HttpRequest, workspace: str, job: str, only: bool = False) -> HttpResponse:
+def run_job(request: HttpRequest, workspace: str, job: str, only: bool = False, key: str | None = KEY) -> HttpResponse:
     """Answers at once. If a run of the job is already waiting to start, that one is the answer."""
-    return answer(describe_run(runs.run_job(*enter(request, workspace), job, only=only)), 201)
+    actor, space = enter(request, workspace)
+    run = runs.run_job_once(actor, space, job, key, only=only) if key else runs.run_job(actor, space, job, only=only)
+    return answer(describe_run(run), 201)
+
+
+@router.post("/workspaces/{workspace}/jobs/{job}/backfill", response={201: list[int]})
+def backfill(request: HttpRequest, workspace: str, job: str, span: Span) -> HttpResponse:
+    """Queues a run for each past slot in the span, both ends included, and answers with their ids."""
+    return answer([run.id for run in runs.backfill(*enter(request, workspace), job, span.first, span.last)], 201)
+
+
+@router.delete("/workspaces/{workspace}/jobs/{job}/backfill", response=list[int])
+def cancel_backfill(request: HttpRequest, workspace: str, job: str) -> HttpResponse:
+    return answer([run.id for run in runs.cancel_backfill(*enter(request, workspace), job)])
+
+
+@router.put("/workspaces/{workspace}/jobs/{job}/owner", response=JobInfo)
+def set_job_owner(request: HttpRequest, workspace: str, job: str, owner: Owner) -> HttpResponse:
+    actor, space = enter(request, workspace)
+    return answer(describe_jobs(space, [members.set_job_owner(actor, space, job, owner.email)])[0])
+
+
+@router.post("/workspaces/{workspace}/jobs/{job}/webhook", response={201: dict[str, str]})
+def new_webhook_secret(request: HttpRequest, workspace: str, job: str) -> HttpResponse:
+    """The `secret` cannot be seen again, and the one before it stops working."""
+    return answer({"secret": jobs.new_webhook_secret(*enter(request, workspace), job)}, 201)
 
 
 @router.post("/workspaces/{workspace}/jobs/{job}/pause", response=JobInfo)

@@ -6,7 +6,7 @@ from django.http import FileResponse, HttpRequest, HttpResponse
 from ninja import Router
 
 from tidemill.actions.reports import preview_report, send_test
-from tidemill.api.base import answer, enter
+from tidemill.api.base import FILE, answer, enter
 from tidemill.store.queries.alerts import AlertInfo, list_alerts
 from tidemill.store.queries.runs import find_run
 from tidemill.store.reports import linked_report, report_file
@@ -18,14 +18,14 @@ def download(file: Path) -> FileResponse:
     return FileResponse(file.open("rb"), as_attachment=True, headers={"Cache-Control": "private, no-store"})
 
 
-@router.get("/workspaces/{workspace}/runs/{id}/report")
+@router.get("/workspaces/{workspace}/runs/{id}/report", openapi_extra=FILE)
 def get_report(request: HttpRequest, workspace: str, id: int) -> FileResponse:
     """The file that the run sent."""
     _, space = enter(request, workspace)
     return download(report_file(find_run(space, id)))
 
 
-@router.get("/reports/{token}", auth=None)
+@router.get("/reports/{token}", auth=None, openapi_extra=FILE)
 def get_linked_report(request: HttpRequest, token: str) -> FileResponse:
     """What a message links to when it cannot carry the file."""
     return download(linked_report(token))

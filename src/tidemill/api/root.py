@@ -1,18 +1,19 @@
 """The API's routers, and its one shape of error."""
 
 from django.http import HttpRequest, HttpResponse
-from ninja import NinjaAPI
 from ninja.errors import AuthenticationError, HttpError, ValidationError
 
-from tidemill.api import definitions, forecast, jobs, reports, runs, search, sql, syncs
+from tidemill.actions.passwords import Throttled
+from tidemill.api import definitions, forecast, jobs, people, reports, runs, search, sql, syncs
 from tidemill.api.base import Problem, Token, answer
+from tidemill.api.docs import DescribedApi, OfflineDocs
 from tidemill.core.errors import Conflict, Forbidden, NotFound, TidemillError
 
-STATUSES = {Forbidden: 403, NotFound: 404, Conflict: 409}
+STATUSES = {Throttled: 429, Forbidden: 403, NotFound: 404, Conflict: 409}
 
-api = NinjaAPI(title="Tidemill", version="1", auth=Token(), docs_url=None)
+api = DescribedApi(title="Tidemill", version="1", auth=Token(), docs=OfflineDocs())
 api.add_router("/hooks", jobs.hooks)
-for module in (definitions, forecast, jobs, runs, syncs, sql, search, reports):
+for module in (definitions, forecast, jobs, runs, syncs, sql, search, reports, people):
     api.add_router("", module.router)
 
 
@@ -36,3 +37,8 @@ def _malformed(request: HttpRequest, error: ValidationError) -> HttpResponse:
 @api.exception_handler(HttpError)
 def _unreadable(request: HttpRequest, error: HttpError) -> HttpResponse:
     return answer(Problem(str(error)), error.status_code)
+
+
+@api.exception_handler(UnicodeEncodeError)
+def _not_text(request: HttpRequest, error: Exception) -> HttpResponse:
+    return answer(Problem("The request holds half of a surrogate pair, which is not text. Send valid Unicode."), 400)

@@ -8,14 +8,13 @@ from ninja import Router, Schema
 from pydantic import Field
 
 from tidemill.actions import connections, cursors, extracts
-from tidemill.api.base import FILE, answer, enter
+from tidemill.api.base import FILE, Limit, answer, enter
 from tidemill.store.queries.runs import LARGEST_ID, ExtractInfo, RunInfo, describe_run
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
 router = Router(tags=["syncs"])
-Limit = Annotated[int, Field(ge=1, le=extracts.MOST_ROWS)]
 Rows = list[dict[str, Any]]
 CURSORS = "/workspaces/{workspace}/jobs/{job}/cursors"
 CONNECTION = "/workspaces/{workspace}/connections/{name}"

@@ -8,7 +8,19 @@ from importlib import import_module
 from tidemill.core.errors import BadInput, Forbidden, TidemillError
 
 # In the order of `--help`.
-COMMANDS = ("project", "running", "jobs", "history", "forecast", "data", "syncs", "reports", "people")
+COMMANDS = (
+    "project",
+    "running",
+    "jobs",
+    "history",
+    "forecast",
+    "data",
+    "syncs",
+    "reports",
+    "people",
+    "workspaces",
+    "operation",
+)
 
 
 def main() -> None:

@@ -72,13 +72,13 @@ def delete(job: JobName) -> None:
     actor, workspace = enter(apply=True)
     from tidemill.actions.jobs import delete_job
     from tidemill.cli.waiting import deliver_requests, wait_for
-    from tidemill.engine.housekeeping import erase_deleted_jobs
+    from tidemill.engine.housekeeping import tidy
     from tidemill.store.database import current_home
 
     deleted = delete_job(actor, workspace, job)
     deliver_requests()
     wait_for(actor, workspace, list(deleted.runs.filter(ended=None)), quiet=True)
-    erase_deleted_jobs(current_home())
+    tidy(current_home(), set())
     say(f"{job} is deleted, with its runs and logs. Its tables stay.")
 
 

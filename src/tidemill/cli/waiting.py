@@ -55,7 +55,7 @@ def wait_for(actor: Actor, workspace: Workspace, runs: list[Run], *, quiet: bool
         raise typer.Exit(INTERRUPTED)
     if not find_server(home):
         send_alerts()
-        tidy({run.job_id for run in wave.runs.values()})
+        tidy(home, {run.job_id for run in wave.runs.values()})
     for job, reason in wave.held_back.items():
         say(f"{job} has not started. {reason}.", aside=True, colour="yellow")
     return all(run.status in GOOD for run in wave.runs.values() if run.ended)

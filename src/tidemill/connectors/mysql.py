@@ -12,6 +12,7 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from tidemill.connectors.addresses import guard
 from tidemill.connectors.database import Column, Comparison, DatabaseSource, Kind, Selection, batches_of
 from tidemill.connectors.exact import MAX_DIGITS, Notes, fitted_decimals, report_notes
 from tidemill.connectors.source import Batches, Cursor, Fetch, as_json, as_uuid
@@ -74,8 +75,13 @@ class MySqlSource(DatabaseSource):
         self.name = name
         self._url = urlsplit(definition.url)
         self._project = workspace.home.project
+        self._guarded = name in workspace.guarded
 
     def _connect(self) -> Any:
+        with guard(self.name, self._guarded):
+            return self._sign_in()
+
+    def _sign_in(self) -> Any:
         url, options = self._url, dict(parse_qsl(self._url.query))
         authority = options.get("ssl_ca")
         verify = authority or options.get("ssl") == "verify"

@@ -5,18 +5,22 @@ from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any, Literal, cast
 
 import msgspec
 
+from tidemill.connectors.outboxes.local import LocalOutbox
 from tidemill.core.errors import NotFound, TidemillError, suggest
 from tidemill.core.masking import Masker
-from tidemill.home import Home
+from tidemill.home import Home, in_development
 from tidemill.spec.connections.base import WAREHOUSE, Connection, Use, parse_connection
 from tidemill.spec.models import Model
 
 if TYPE_CHECKING:
     from tidemill.warehouse.protocol import Warehouse
+
+# Where a connection may lead past the address guard: anywhere, to its own host, or nowhere.
+Trust = Literal["all", "own", "none"]
 
 
 class Workspace(msgspec.Struct, dict=True):
@@ -49,6 +53,12 @@ class Workspace(msgspec.Struct, dict=True):
     def for_guest(self) -> "Workspace":
         return msgspec.structs.replace(self, guest=True)
 
+    def trust(self, name: str | None) -> Trust:
+        """None is a step's own address, which has no connection."""
+        if name in self.guarded or (self.guest and name is None):
+            return "none"
+        return "own" if self.guest else "all"
+
     @contextmanager
     def masking(self) -> Iterator[None]:
         """For work outside a step, whose errors go straight to a person."""
@@ -68,6 +78,12 @@ class Workspace(msgspec.Struct, dict=True):
         connection = self.connection(name)
         if use not in connection.connectors:
             raise NotFound(f"'{name}' is of kind {connection.kind}, which cannot be used as a {use}.")
+        if use == "outbox" and in_development():
+            return LocalOutbox(name, self.home)
+        if name in self.guarded and connection.kind == "postgres":
+            from tidemill.connectors.postgres.confined import confined_url
+
+            connection = connection.model_copy(update={"url": confined_url(name, vars(connection)["url"])})
         return resolve_name(connection.connectors[use])(name, connection, self)
 
     def warehouse(self, name: str = WAREHOUSE) -> "Warehouse":

@@ -3,8 +3,10 @@
 import logging
 import time
 
+from tidemill.core.errors import Forbidden
 from tidemill.engine.duty import Duty
 from tidemill.engine.scheduler import Scheduler
+from tidemill.home import in_development
 from tidemill.store.models import Workspace
 
 log = logging.getLogger(__name__)
@@ -20,23 +22,31 @@ class Heartbeat(Duty):
         self._pinged: dict[str, float] = {}
 
     def perform(self) -> None:
+        if in_development():  # a clone must not vouch for the real one
+            return
         for workspace in Workspace.objects.filter(definition__has_key="heartbeat"):
             url = workspace.definition["heartbeat"]
             due = url and time.monotonic() >= self._pinged.get(url, -PING_EVERY) + PING_EVERY
             if due and self._scheduler.leading and Scheduler.is_healthy():
                 self._pinged[url] = time.monotonic()
-                _ping(url)
+                _ping(url, workspace.guarded)
 
 
-def _ping(url: str) -> None:
+def _ping(url: str, guarded: bool) -> None:
     import httpx
 
-    from tidemill.connectors import http
+    from tidemill.connectors import addresses, http
 
     try:
-        with http.client(10) as client, client.stream("GET", url) as answer:
+        with (
+            addresses.guard("heartbeat", guarded),
+            http.client(10, direct=guarded) as client,
+            client.stream("GET", url) as answer,
+        ):
             problem = None if answer.is_success else f"it answered {answer.status_code}"
     except httpx.HTTPError as error:
         problem = type(error).__name__
+    except Forbidden as error:
+        problem = str(error).rstrip(".")
     if problem:
         log.warning("The heartbeat was not received: %s.", problem)

@@ -1,18 +1,21 @@
 """Erases what is no longer wanted, in batches small enough that the scheduler never notices."""
 
+import fcntl
 import shutil
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 
-from django.db import transaction
 from django.db.models import Max
 from django.utils import timezone
 
 from tidemill.engine.duty import Duty
 from tidemill.home import Home
+from tidemill.store import retention
 from tidemill.store.extracts import expire_extracts
-from tidemill.store.models import Extract, Job, Run, Slot
+from tidemill.store.models import Extract, Job, Run, Workspace
+from tidemill.warehouse import launch
 
-BATCH = 200
 SWEEP_EVERY = 3600
 
 
@@ -23,32 +26,53 @@ class Housekeeping(Duty):
         super().__init__()
         self._home = home
         self._seen = 0
-        self._sweep_at = 0.0
 
     def perform(self) -> None:
-        erase_deleted_jobs(self._home)
-        if time.monotonic() >= self._sweep_at:
-            self._sweep_at, self._seen = time.monotonic() + SWEEP_EVERY, 0
-        # An extract counts as seen once its run has ended, since until then it may hold older ones back.
-        fresh = list(Extract.objects.filter(id__gt=self._seen).values_list("job").annotate(Max("id")))
-        busy = set(Run.objects.filter(ended=None).values_list("job", flat=True))
-        tidy({job for job, _ in fresh})
-        waiting = [newest - 1 for job, newest in fresh if job in busy]
-        self._seen = min(waiting) if waiting else max((newest for _, newest in fresh), default=self._seen)
+        # An extract counts as seen once its job is at rest, since a run may hold older ones back.
+        fresh = dict(Extract.objects.filter(id__gt=self._seen).values_list("job").annotate(Max("id")))
+        busy = Run.objects.filter(ended=None).values_list("job", flat=True)
+        waiting = [fresh[job] - 1 for job in busy if job in fresh]
+        if tidy(self._home, set(fresh)):
+            self._seen = min(waiting) if waiting else max(fresh.values(), default=self._seen)
 
 
-def tidy(jobs: set[int]) -> None:
-    for job in Job.objects.filter(id__in=jobs).select_related("version"):
-        expire_extracts(job, timezone.now())
+def tidy(home: Home, synced: set[int]) -> bool:
+    """`synced` are the jobs that may have new extracts. False if it must be left for later."""
+    with (home.state / "housekeeping.lock").open("a") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return False
+        _erase_deleted(home)
+        swept = home.state / "swept"
+        sweep = not swept.exists() or not 0 <= time.time() - swept.stat().st_mtime < SWEEP_EVERY
+        jobs = set(Extract.objects.values_list("job", flat=True).distinct()) if sweep else synced
+        for job in Job.objects.filter(id__in=jobs):
+            expire_extracts(job, timezone.now())
+        if sweep:
+            retention.expire_history(timezone.now())
+            swept.touch()
+    return True
 
 
-def erase_deleted_jobs(home: Home) -> None:
+@contextmanager
+def held_off(home: Home) -> Iterator[None]:
+    """Nothing is erased inside the block."""
+    with (home.state / "housekeeping.lock").open("a") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
+
+
+def _erase_deleted(home: Home) -> None:
     for job in Job.objects.filter(deleted=True).exclude(id__in=Run.objects.filter(ended=None).values("job")):
         # Files first: were the rows to go first, a crash would leave files that nothing names.
         shutil.rmtree(home.job(job.id), ignore_errors=True)
-        while runs := list(job.runs.values_list("id", flat=True)[:BATCH]):
-            with transaction.atomic():
-                Run.objects.filter(id__in=runs).delete()
-        while slots := list(job.slots.order_by("instant").values_list("instant", flat=True)[: BATCH * 10]):
-            Slot.objects.filter(job=job, instant__lte=slots[-1]).delete()
+        for rows in (job.runs.all(), job.versions.all()):
+            retention.delete_in_batches(rows)
+        retention.delete_slots(job)
         job.delete()
+    for workspace in Workspace.objects.filter(deleted=True, jobs=None):
+        launch.stop(home, workspace.id)
+        shutil.rmtree(home.warehouse(workspace.id).parent, ignore_errors=True)
+        retention.delete_in_batches(workspace.audit.all())
+        workspace.delete()

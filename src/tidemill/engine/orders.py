@@ -1,7 +1,10 @@
 """The work order for a step."""
 
+from functools import lru_cache
+
 from tidemill.core.records import Step
 from tidemill.steps.order import WorkOrder
+from tidemill.store.models import JobVersion
 from tidemill.store.reports import report_link
 
 
@@ -26,4 +29,10 @@ def order_for(step: Step, *, abandon: bool = False) -> WorkOrder:
         arguments=run.arguments | delivery,
         resume=step.output if step.polling or abandon else None,
         abandon=abandon,
+        guarded=_is_guarded(run.version.id),
     )
+
+
+@lru_cache(maxsize=10_000)
+def _is_guarded(version: int) -> bool:
+    return not JobVersion.objects.filter(id=version, guarded=False).exists()

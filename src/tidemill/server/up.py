@@ -13,7 +13,8 @@ from typing import TYPE_CHECKING, Self
 from tidemill.core.errors import BadInput, TidemillError
 from tidemill.home import Home
 from tidemill.presence import announce, claim
-from tidemill.server.settings import web_settings
+from tidemill.server.logs import greet, start_logging
+from tidemill.server.settings import waitress_settings, web_settings
 from tidemill.store.database import open_state
 from tidemill.warehouse import launch
 
@@ -40,7 +41,7 @@ class Server(ExitStack):
         self.url = ""
 
     def __enter__(self) -> Self:
-        _log_to_terminal()
+        start_logging()
         self._home.create()
         with ExitStack() as claimed:
             presence = claimed.enter_context(claim(self._home))
@@ -90,7 +91,7 @@ class Server(ExitStack):
         if self._endpoint:
             self.callback(self._endpoint.stop)
             self._endpoint.start()
-        print(welcome or self._welcome(), flush=True)
+        greet(welcome or self._welcome())
         while scheduler.is_alive() and not stopping.wait(5):
             pass
         if scheduler.fault:
@@ -112,7 +113,12 @@ class Server(ExitStack):
 
         get_resolver().check()  # imports the pages now, rather than in the first visitor's time
         web = create_server(
-            WSGIHandler(), sockets=[self._listener], threads=WEB_THREADS, ident="Tidemill", asyncore_use_poll=True
+            WSGIHandler(),
+            sockets=[self._listener],
+            threads=WEB_THREADS,
+            ident="Tidemill",
+            asyncore_use_poll=True,
+            **waitress_settings(),
         )
         threading.Thread(target=web.run, name="web", daemon=True).start()
 
@@ -146,11 +152,3 @@ def _listen(host: str, port: int, option: str = "--port") -> socket.socket:
         if error.errno == errno.EADDRINUSE:
             raise PortTaken(f"Port {port} is in use. Choose another with {option}.") from None
         raise BadInput(f"Cannot listen on {host}:{port}: {error.strerror}. Check --host and {option}.") from None
-
-
-def _log_to_terminal() -> None:
-    logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%H:%M:%S", level=logging.WARNING)
-    logging.getLogger("tidemill").setLevel(logging.INFO)
-    # A wrong address or a moment's queue is no news, and an address may hold a link's secret.
-    for chatty in ("django.request", "django.security.csrf", "waitress.queue"):
-        logging.getLogger(chatty).setLevel(logging.ERROR)

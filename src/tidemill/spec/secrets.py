@@ -10,8 +10,8 @@ from tidemill.spec.base import Mistake, within
 from tidemill.spec.connections.base import Connection, connection_kinds, parse_connection
 from tidemill.spec.variables import VARIABLE, fill
 
-# Besides those that end in "url": the keys that say where a connection's secrets are sent.
-ADDRESS_KEYS = ("kind", "command", "ca_file")
+# Besides those that end in "url": the keys that say where a connection's secrets are sent, or its mail bounces to.
+ADDRESS_KEYS = ("kind", "command", "ca_file", "sender")
 
 
 def prefix_of(connection: str) -> str:

@@ -24,7 +24,7 @@ class Listener(Protocol):
 class Context:
     def __init__(self, order: WorkOrder, workspace: Workspace, listener: Listener) -> None:
         self.order = order
-        self.workspace = workspace
+        self.workspace = workspace.for_guest() if order.guarded else workspace
         self.warnings: list[str] = []
         # Closed when the attempt ends.
         self.resources = ExitStack()

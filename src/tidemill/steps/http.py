@@ -42,7 +42,8 @@ class _Exchange:
             definition = Rest(url=f"{url.scheme}://{url.netloc.decode()}")
         definition = definition.model_copy(update={"headers": definition.headers | http.headers})
         # One try only: sent twice, the work might be done twice. The step's `retries` decide that.
-        self._client = Client(http.connection or httpx.URL(http.url).host, definition, patient=False)
+        trust = context.workspace.trust(http.connection)
+        self._client = Client(http.connection or httpx.URL(http.url).host, definition, trust, patient=False)
 
     def close(self) -> None:
         self._client.close()

@@ -29,6 +29,8 @@ class WorkOrder(msgspec.Struct, tag=True):
     resume: dict[str, Any] | None = None
     # The wait was cancelled or timed out: tell the other system, and do nothing else.
     abandon: bool = False
+    # Someone other than the operator defined it, so the address guard applies.
+    guarded: bool = False
 
 
 class Extract(msgspec.Struct):

@@ -9,9 +9,9 @@ from django.conf import settings
 from django.db import connection
 
 from tidemill.core.errors import BadInput
-from tidemill.home import Home
+from tidemill.home import Home, flush
 from tidemill.store import settings as base
-from tidemill.store.vault import load_key
+from tidemill.store.vault import load_keys
 
 BUSY_SECONDS = 30
 
@@ -29,7 +29,13 @@ def open_state(home: Home, **more_settings: Any) -> None:
         },
     }
     own = {name: value for name, value in vars(base).items() if name.isupper()}
-    project = {"DATABASES": {"default": database}, "SECRET_KEY": load_key(home), "TIDEMILL_HOME": home}
+    key, *earlier = load_keys(home)
+    project = {
+        "DATABASES": {"default": database},
+        "SECRET_KEY": key,
+        "SECRET_KEY_FALLBACKS": earlier,
+        "TIDEMILL_HOME": home,
+    }
     settings.configure(**own | project | more_settings)
     django.setup()
     migrate(home)
@@ -51,10 +57,21 @@ def migrate(home: Home) -> None:
             raise BadInput(f"A newer Tidemill wrote the state in {home.state}. Upgrade Tidemill to open it.")
         from django.db.migrations.executor import MigrationExecutor
 
+        if (applied := _applied()) and applied != known:
+            _keep_copy(home.state / f"state-{max(applied)}.db")
         with connection.cursor() as cursor:
             cursor.execute("PRAGMA journal_mode=WAL")
         executor = MigrationExecutor(connection)
         executor.migrate(executor.loader.graph.leaf_nodes())
+
+
+def _keep_copy(copy: Path) -> None:
+    """Which the release that wrote the state can still open."""
+    (draft := copy.with_suffix(".draft")).unlink(missing_ok=True)
+    with connection.cursor() as cursor:
+        cursor.execute("VACUUM INTO %s", [str(draft)])
+    flush(draft)
+    draft.replace(copy)
 
 
 def _applied() -> set[str]:

@@ -15,14 +15,18 @@ from tidemill.spec.job import STAGES
 from tidemill.spec.outlines import Outliner
 from tidemill.spec.plans import limits_of, plan_of
 from tidemill.spec.project import Project, ProjectFile
+from tidemill.spec.secrets import address_of
 from tidemill.spec.variables import fill
 from tidemill.store.models import Connection, Job, Model, Request, User, Workspace
 from tidemill.store.requests import ask
+from tidemill.store.sealed import contents
 from tidemill.store.vault import seal, sign, unseal
 
 Kind = Literal["workspace", "connection", "model", "job"]
 Key = tuple[Kind, str]
 SETTINGS: Key = ("workspace", "")
+# The keys of a job that say when it runs, and not what it does.
+WHEN = {"cron", "timezone", "catch_up", "after", "due", "title"}
 
 
 @dataclass(frozen=True)
@@ -92,6 +96,8 @@ class _Writer:
     def __init__(self, workspace: Workspace, items: dict[Key, Item], project: Project, user: User | None) -> None:
         self._workspace, self._items, self._project, self._user = workspace, items, project, user
         self._outliner = Outliner(project.models)
+        # The address guard applies to what a guest types. Without a user, it is the files or the command line.
+        self._guest = user is not None and not user.is_operator
         self.changes: list[Change] = []
 
     def _note(self, kind: Kind, name: str, old: object, new: object, unseen: str = "") -> None:
@@ -105,6 +111,8 @@ class _Writer:
             raise Conflict(f"Another workspace is named '{name}'. Choose another name.")
         if workspace.id is None or definition != workspace.definition:
             self._note("workspace", name, workspace.id and workspace.definition, definition)
+        if definition.get("heartbeat") != workspace.definition.get("heartbeat"):
+            workspace.guarded = self._guest
         workspace.name, workspace.definition, workspace.limits = name, definition, limits_of(self._project)
         workspace.limits_data = msgspec.to_builtins(workspace.limits)
         workspace.save()
@@ -114,20 +122,25 @@ class _Writer:
         for name, connection in self._project.connections.items():
             row = rows.pop(name, None) or Connection(workspace=self._workspace, name=name)
             item = self._items.get(("connection", name), Item({"kind": connection.kind}))
-            sealed = {
-                "definition": connection.model_dump(mode="json", exclude_unset=True) | {"kind": connection.kind},
-                "secrets": sorted(set(connection.secrets())),
-                "variables": item.variables,
-            }
+            sealed = contents(connection, item.variables)
             if (row.signature, row.definition) != (signature := sign(sealed), item.definition):
                 if row.id or name != WAREHOUSE or connection.kind != "embedded":
                     self._note("connection", name, row.definition, item.definition, "a secret or variable has changed")
+                row.guarded = self._guards(row, item, sealed["definition"])
                 row.kind, row.definition = connection.kind, item.definition
                 row.sealed, row.signature = seal(sealed), signature
                 row.save()
         for row in rows.values():
             self._note("connection", row.name, row.definition, None)
             row.delete()
+
+    def _guards(self, row: Connection, item: Item, definition: Any) -> bool:
+        """A guest takes a connection over by changing its address, and the operator by any change that shows."""
+        if not self._guest:
+            return row.guarded and row.definition == item.definition
+        if row.id is None:
+            return definition["kind"] != "embedded"
+        return row.guarded or address_of(unseal(row.sealed)["definition"]) != address_of(definition)
 
     def models(self) -> None:
         rows = {row.name: row for row in self._workspace.models.all()}
@@ -177,11 +190,16 @@ class _Writer:
         row.add_version(
             outline,
             saved_by=self._user,
+            guarded=old.guarded if old and _work(old.definition) == _work(definition) else self._guest,
             rescheduled=old.rescheduled if old and old.plan.schedule == plan.schedule else timezone.now(),
             definition=definition,
             plan_data=plan_data,
         )
         return True
+
+
+def _work(job: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in job.items() if key not in WHEN}
 
 
 def diff(old: object, new: object) -> list[str]:

@@ -21,6 +21,7 @@ def runtime_of(workspace: Workspace) -> Runtime:
         project=project,
         connection_data={name: opened["definition"] for name, opened in connections.items()},
         model_data=dict(workspace.models.order_by("id").values_list("name", "resolved")),
+        guarded=list(workspace.connections.filter(guarded=True).values_list("name", flat=True)),
         secrets=[secret for opened in connections.values() for secret in opened["secrets"]],
     )
     return runtime

@@ -5,40 +5,63 @@ import hashlib
 import os
 import secrets
 import tempfile
+from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import msgspec
+from django.conf import settings
 from django.utils.crypto import salted_hmac
 
 from tidemill.core.errors import BadInput, TidemillError
-from tidemill.home import Home
+from tidemill.home import Home, flush
 
 if TYPE_CHECKING:
-    from cryptography.fernet import Fernet
+    from cryptography.fernet import MultiFernet
 
+KEY_VARIABLE = "TIDEMILL_SECRET_KEY"
 SHORTEST_KEY = 32
 
 
-def load_key(home: Home) -> str:
-    if key := os.environ.get("TIDEMILL_SECRET_KEY"):
+def load_keys(home: Home) -> list[str]:
+    """The key, and after it any that an unfinished rotation has left."""
+    if key := os.environ.get(KEY_VARIABLE):
         if len(key) < SHORTEST_KEY:
-            raise BadInput(f"TIDEMILL_SECRET_KEY is too short. Use {SHORTEST_KEY} characters or more.")
-        return key
-    path = home.state / "secret.key"
-    if not path.exists():
+            raise BadInput(f"{KEY_VARIABLE} is too short. Use {SHORTEST_KEY} characters or more.")
+        return [key]
+    if not home.key.exists():
         # Linked into place whole, so that two first commands end up with the same key.
-        with tempfile.NamedTemporaryFile("w", dir=home.state) as draft, suppress(FileExistsError):
-            print(secrets.token_urlsafe(48), file=draft, flush=True)
-            os.fsync(draft.fileno())
-            os.link(draft.name, path)
-    return path.read_text().strip()
+        with suppress(FileExistsError):
+            write_keys(home.key, [new_key()], os.link)
+    if not (keys := read_keys(home.key)):
+        raise TidemillError(f"{home.key} is empty. Bring back the key, or remove the file to have a new one made.")
+    return keys
 
 
-def _cipher() -> "Fernet":
-    from cryptography.fernet import Fernet
+def new_key() -> str:
+    return secrets.token_urlsafe(48)
 
-    return Fernet(base64.urlsafe_b64encode(salted_hmac("vault", "cipher", algorithm="sha256").digest()))
+
+def read_keys(file: Path) -> list[str]:
+    return list(filter(None, file.read_text().splitlines())) if file.exists() else []
+
+
+def write_keys(file: Path, keys: list[str], place: Callable[[Path, Path], None] = os.replace) -> None:
+    with tempfile.TemporaryDirectory(dir=file.parent) as folder:
+        (draft := Path(folder, file.name)).touch(0o600)
+        draft.write_text("".join(f"{key}\n" for key in keys))
+        flush(draft)
+        place(draft, file)
+    flush(file.parent)
+
+
+def _cipher() -> "MultiFernet":
+    from cryptography.fernet import Fernet, MultiFernet
+
+    keys = [settings.SECRET_KEY, *settings.SECRET_KEY_FALLBACKS]
+    derived = (salted_hmac("vault", "cipher", key, algorithm="sha256").digest() for key in keys)
+    return MultiFernet([Fernet(base64.urlsafe_b64encode(key)) for key in derived])
 
 
 def seal(value: object) -> str:

@@ -6,10 +6,13 @@ from contextlib import contextmanager
 from itertools import takewhile
 from pathlib import Path
 from typing import BinaryIO
+from urllib.parse import urlsplit
 
 from pyarrow import fs
 
+from tidemill.connectors.addresses import resolve
 from tidemill.connectors.files.folder import Entry, is_pattern, path_matches
+from tidemill.connectors.relay import relay_url
 from tidemill.connectors.scratch import scratch_folder
 from tidemill.connectors.workspace import Workspace
 from tidemill.core.errors import TidemillError, Unreachable
@@ -24,6 +27,10 @@ class Bucket:
         self._home = workspace.home
         self._root = (definition.url or "").partition("://")[2].strip("/")
         self._local = fs.LocalFileSystem()
+        guarded = name in workspace.guarded
+        if guarded and (endpoint := definition.endpoint_url):
+            # The relay would refuse it too, but could not say why.
+            resolve(name, urlsplit(endpoint if "://" in endpoint else f"//{endpoint}").hostname or "")
         self._s3 = fs.S3FileSystem(
             access_key=definition.access_key,
             secret_key=definition.secret_key,
@@ -31,6 +38,7 @@ class Bucket:
             anonymous=not (definition.access_key or definition.machine_credentials),
             region=definition.region,
             endpoint_override=definition.endpoint_url,
+            proxy_options=relay_url() if guarded else None,
             connect_timeout=15,
             request_timeout=60,
         )

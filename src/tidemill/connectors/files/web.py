@@ -21,6 +21,7 @@ UNKNOWN = datetime.fromtimestamp(0, UTC)
 class WebFolder:
     def __init__(self, name: str, definition: Files, workspace: Workspace) -> None:
         self._name = name
+        self._trust = workspace.trust(name)
         self._api = Rest(url=definition.url or "", headers={"Accept": "*/*"} | definition.headers)
         self._itself = PurePosixPath(unquote(urlsplit(self._api.url).path)).name or "download"
 
@@ -33,7 +34,7 @@ class WebFolder:
     def list(self, glob: str) -> list[Entry]:
         """Only a file's own name finds it. `*` stands for the address itself."""
         entry = self.entry(glob)
-        with closing(Client(self._name, self._api)) as client:
+        with closing(Client(self._name, self._api, self._trust)) as client:
             try:
                 headers = client.request("HEAD", client.address(self._path(entry))).response.headers
             except Refused as error:
@@ -53,7 +54,7 @@ class WebFolder:
         return Entry(glob.strip("*") or self._itself, -1, UNKNOWN)
 
     def fetch(self, entry: Entry, scratch: Path) -> Path:
-        with closing(Client(self._name, self._api)) as client, scratch_file(scratch) as copy:
+        with closing(Client(self._name, self._api, self._trust)) as client, scratch_file(scratch) as copy:
             client.request("GET", client.address(self._path(entry)), into=copy)
         return Path(copy.name)
 

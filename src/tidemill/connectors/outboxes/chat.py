@@ -5,6 +5,7 @@ import re
 
 import apprise
 
+from tidemill.connectors.addresses import guard
 from tidemill.connectors.outboxes import Message
 from tidemill.connectors.workspace import Workspace
 from tidemill.core.errors import OutcomeUnknown, TidemillError
@@ -18,6 +19,7 @@ INVISIBLE = "\u200b"
 class Room:
     def __init__(self, name: str, definition: Chat, workspace: Workspace) -> None:
         self._name, self._definition, self._mask = name, definition, workspace.mask
+        self._guarded = name in workspace.guarded
 
     def takes(self, size: int) -> bool:
         """Few services take files, and those by a second request that can fail alone."""
@@ -27,6 +29,10 @@ class Room:
         self._service()
 
     def send(self, message: Message, address: str | None) -> None:
+        with guard(self._name, self._guarded):
+            self._post(message)
+
+    def _post(self, message: Message) -> None:
         title, body = (MARKUP.sub(INVISIBLE, text) for text in (" ".join(message.subject.split()), message.text))
         service = self._service()
         with apprise.LogCapture(level=logging.DEBUG, fmt="%(levelname)s %(message)s") as said:  # type: ignore[no-untyped-call]

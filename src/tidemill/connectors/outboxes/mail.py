@@ -12,6 +12,7 @@ from email.utils import formatdate
 from typing import cast
 from urllib.parse import unquote, urlsplit
 
+from tidemill.connectors.addresses import guard
 from tidemill.connectors.outboxes import Message
 from tidemill.connectors.workspace import Workspace
 from tidemill.core.errors import OutcomeUnknown, TidemillError, Unreachable
@@ -97,11 +98,12 @@ class Mail:
         port = self._url.port or (465 if implicit else 587)
         try:
             tls = self._tls(host)
-            smtp = (
-                smtplib.SMTP_SSL(host, port, timeout=TIMEOUT, context=tls)
-                if implicit
-                else smtplib.SMTP(host, port, timeout=TIMEOUT)
-            )
+            with guard(name, name in self._workspace.guarded):
+                smtp = (
+                    smtplib.SMTP_SSL(host, port, timeout=TIMEOUT, context=tls)
+                    if implicit
+                    else smtplib.SMTP(host, port, timeout=TIMEOUT)
+                )
             with closing(smtp):
                 smtp.ehlo_or_helo_if_needed()
                 if not implicit and smtp.has_extn("starttls"):

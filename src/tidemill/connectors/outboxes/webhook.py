@@ -9,6 +9,7 @@ import httpx
 import msgspec
 
 from tidemill.connectors import http
+from tidemill.connectors.addresses import guard
 from tidemill.connectors.outboxes import Message
 from tidemill.connectors.workspace import Workspace
 from tidemill.core.errors import OutcomeUnknown, TidemillError, Unreachable
@@ -20,6 +21,7 @@ TIMEOUT = 30
 class Hook:
     def __init__(self, name: str, definition: Webhook, workspace: Workspace) -> None:
         self._name, self._definition = name, definition
+        self._guarded = name in workspace.guarded
 
     def takes(self, size: int) -> bool:
         return size <= self._definition.max_attachment_mb * 1_000_000
@@ -27,7 +29,10 @@ class Hook:
     def test(self) -> None:
         url = httpx.URL(self._definition.url)
         try:
-            socket.create_connection((url.host, url.port or (443 if url.scheme == "https" else 80)), TIMEOUT).close()
+            with guard(self._name, self._guarded):
+                socket.create_connection(
+                    (url.host, url.port or (443 if url.scheme == "https" else 80)), TIMEOUT
+                ).close()
         except OSError as error:
             raise self._unreachable(error) from None
 
@@ -43,7 +48,8 @@ class Hook:
         }
         try:
             with (
-                http.client(TIMEOUT) as client,
+                guard(self._name, self._guarded),
+                http.client(TIMEOUT, direct=self._guarded) as client,
                 client.stream("POST", self._definition.url, content=body, headers=headers) as answer,
             ):
                 status = f"{answer.status_code} {answer.reason_phrase}"

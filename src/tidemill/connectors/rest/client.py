@@ -14,7 +14,9 @@ from typing import IO, Any, NamedTuple
 import httpx
 
 from tidemill.connectors import http
+from tidemill.connectors.addresses import guard
 from tidemill.connectors.source import Quiet, Reporter
+from tidemill.connectors.workspace import Trust
 from tidemill.core.errors import TidemillError, Unreachable
 from tidemill.core.masking import Masker
 from tidemill.spec.connections.apis import OAuth2, Rest
@@ -45,15 +47,19 @@ class Reply(NamedTuple):
 
 
 class Client:
-    def __init__(self, name: str, definition: Rest, report: Reporter | None = None, *, patient: bool = True) -> None:
+    def __init__(
+        self, name: str, definition: Rest, trust: Trust, report: Reporter | None = None, *, patient: bool = True
+    ) -> None:
         """One that is not `patient` tries each request once."""
-        self._patient = patient
+        self._patient, self._trust = patient, trust
         self.name = name
         self._definition = definition
         self._report = report or Quiet()
         url = httpx.URL(definition.url)
         self._base = url.copy_with(userinfo=b"", query=None)
         self._http = http.client(definition.timeout.total_seconds())
+        self._direct = http.client(definition.timeout.total_seconds(), direct=True)
+        self._direct.cookies = self._http.cookies.jar
         self._secrets = list(definition.secrets())
         # Sent to the connection's own host only.
         self._params, self._headers = url.params, httpx.Headers()
@@ -74,6 +80,7 @@ class Client:
 
     def close(self) -> None:
         self._http.close()
+        self._direct.close()
 
     def address(self, path: str) -> httpx.URL:
         return httpx.URL(f"{str(self._base).rstrip('/')}/{path.lstrip('/')}") if path else self._base
@@ -111,6 +118,10 @@ class Client:
     def _is_own(self, url: httpx.URL) -> bool:
         base = self._base
         return url.netloc == base.netloc and url.scheme in (base.scheme, "https")
+
+    def _is_defined(self, url: httpx.URL) -> bool:
+        oauth2 = self._definition.auth and self._definition.auth.oauth2
+        return self._is_own(url) or bool(oauth2 and url == oauth2.token_url)
 
     def _build(self, method: str, url: httpx.URL, body: bytes | None, own: bool) -> httpx.Request:
         # A link is changed only where it must be: its server may have signed it.
@@ -156,7 +167,9 @@ class Client:
         if rate := self._definition.rate:
             time.sleep(max(self._last_request + 1 / rate - time.monotonic(), 0))
             self._last_request = time.monotonic()
-        response, body = self._http.send(request, stream=True), io.BytesIO()
+        guarded = self._trust == "none" or (self._trust == "own" and not self._is_defined(request.url))
+        with guard(self.name, guarded):
+            response, body = (self._direct if guarded else self._http).send(request, stream=True), io.BytesIO()
         try:
             target = into if into is not None and response.is_success else body
             target.seek(0)

@@ -30,9 +30,10 @@ class RestSource:
         self._name = name
         self._definition = definition
         self._home = workspace.home
+        self._trust = workspace.trust(name)
 
     def test(self) -> str:
-        with closing(Client(self._name, self._definition)) as client:
+        with closing(Client(self._name, self._definition, self._trust)) as client:
             try:
                 client.request("GET", client.address(self._definition.test_path))
             except Refused as error:
@@ -49,7 +50,7 @@ class RestSource:
 
     def fetch(self, fetch: Fetch[RestTable]) -> Batches:
         with (
-            closing(Client(self._name, self._definition, fetch.report)) as client,
+            closing(Client(self._name, self._definition, self._trust, fetch.report)) as client,
             closing(Session(fetch, self._home)) as session,
         ):
 

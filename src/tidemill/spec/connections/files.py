@@ -100,7 +100,7 @@ class Files(Connection):
     path: str | None = Field(None, min_length=1, description="A folder on this machine")
     url: str | None = Field(None, description="s3://bucket/prefix, or an http(s) address to read from")
     endpoint_url: str | None = Field(None, description="For S3-compatible storage other than AWS")
-    region: str = "us-east-1"
+    region: str = Field("us-east-1", pattern=r"^[\w-]+$")
     access_key: str | None = None
     secret_key: Secret | None = None
     machine_credentials: bool = Field(False, description="Sign in to S3 as this machine does")

@@ -73,10 +73,8 @@ class Chat(Connection):
 
     @property
     def reaches_host(self) -> bool:
-        # `template=` and its kin name files.
-        return self.url.partition(":")[0].lower() in ON_THE_HOST or bool(
-            re.search(r"template|file|key=", self.url, re.I)
-        )
+        # It may list several addresses, and `template=` and its kin name files.
+        return bool(re.search(rf"({'|'.join(ON_THE_HOST)}):|template|file|key=|pgp", unquote(self.url), re.I))
 
     def secrets(self) -> Iterator[str]:
         yield from super().secrets()

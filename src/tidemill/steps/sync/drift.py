@@ -76,7 +76,8 @@ class Drift:
             raise TidemillError(
                 f"The column '{name}' is {stored} in {self._destination.label} but now arrives as "
                 f"{dialect.name(new)}, and no one type holds both exactly. Nothing was loaded. Correct the source, "
-                f"cast it with 'enrich', or start afresh with {rebuild_command(self._context.order.job, self._step.name)}."
+                "cast it with 'enrich', or start afresh with "
+                f"{rebuild_command(self._context.order.job, self._step.name)}."
             )
         layout.types[name] = wide
         if wide != old:

@@ -14,7 +14,7 @@ from tidemill.core.cron import Schedule
 from tidemill.core.errors import NotFound, suggest
 from tidemill.core.outline import JobType
 from tidemill.core.states import JobState, Status
-from tidemill.store.models import Job, Run, Workspace
+from tidemill.store.models import Job, Run, User, Workspace
 from tidemill.store.queries.sketches import sketches_of
 from tidemill.store.queries.usage import budget_of
 
@@ -34,6 +34,8 @@ class JobInfo:
     title: str
     stage: str
     version: int
+    # An email address. None is the operator, as for a job from the files.
+    owner: str | None
     state: JobState
     # Of its run under way, or else of its latest. None if it has never run.
     status: Status | None
@@ -80,7 +82,7 @@ def standings(workspace: Workspace) -> dict[str, JobState]:
 def describe_jobs(workspace: Workspace, jobs: Iterable[Job] | None = None) -> list[JobInfo]:
     """All of a workspace's, unless some are given."""
     # Plain rows, since making thousands of model objects would take most of the time.
-    fields = ("id", "version_id", "state", "last_run", "slots_after", "waiting", "failures")
+    fields = ("id", "version_id", "state", "last_run", "slots_after", "waiting", "failures", "owner_id")
     rows: list[Any] = list(jobs_of(workspace).values_list(*fields, named=True) if jobs is None else jobs)
     sketches = sketches_of({job.id: job.version_id for job in rows})
     states, now = standings(workspace), timezone.now()
@@ -89,6 +91,7 @@ def describe_jobs(workspace: Workspace, jobs: Iterable[Job] | None = None) -> li
     runs = {
         run.id: run for run in wanted.values_list("id", "status", "started", "ended", "error", "reason", named=True)
     }
+    owners = User.objects.in_bulk({job.owner_id for job in rows if job.owner_id})
 
     @cache
     def next_start(schedule: Schedule, after: datetime) -> datetime | None:
@@ -107,6 +110,7 @@ def describe_jobs(workspace: Workspace, jobs: Iterable[Job] | None = None) -> li
                 title=sketch.title,
                 stage=sketch.stage,
                 version=sketch.version,
+                owner=owners[job.owner_id].email if job.owner_id else None,
                 state=state,
                 status=Status(shown.status) if shown else None,
                 cron=sketch.schedule.cron if sketch.schedule else None,

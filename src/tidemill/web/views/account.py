@@ -6,7 +6,7 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_http_methods, require_POST
 
-from tidemill.actions import people
+from tidemill.actions import passwords, people
 from tidemill.core.errors import BadInput
 from tidemill.web.frame import tree_of
 from tidemill.web.visit import actor_of, local_address
@@ -24,7 +24,11 @@ def home(request: HttpRequest) -> HttpResponse:
 def sign_in(request: HttpRequest) -> HttpResponse:
     email, error = request.POST.get("email", ""), None
     if request.method == "POST":
-        if user := auth.authenticate(request, username=email, password=request.POST.get("password", "")):
+        try:
+            user = passwords.sign_in(email, request.POST.get("password", ""), request.META["REMOTE_ADDR"])
+        except passwords.Throttled as refusal:
+            return render(request, "account/sign_in.html", {"email": email, "error": refusal, "new": False}, status=429)
+        if user:
             auth.login(request, user)
             return redirect(local_address(request.GET.get("next")) or "home")
         error = "That email address and password do not match."
