@@ -5,6 +5,8 @@ import re
 import httpx
 from playwright.sync_api import expect
 
+from tests.support.inboxes import mail_server
+from tests.support.programs import until
 from tests.support.project import PASSWORD
 
 PROJECT = "jobs: {tick: {steps: {one: {shell: 'true'}}}}"
@@ -34,6 +36,30 @@ def test_the_first_owner_starts_with_empty_pages(project, windows):
     expect(page.get_by_role("heading", name="Sign in")).to_be_visible()
     assert page.goto(link).status == 403
     windows.refused(403)
+
+
+def test_an_invitation_and_a_forgotten_password(project, windows):
+    with mail_server() as box:
+        project.define(f"connections: {{mail: {{kind: smtp, url: '{box.url}', sender: mill@example.com}}}}")
+        page = windows.open(
+            project.up().post("/invitations", json={"email": "bo@example.com", "role": "member"})["link"]
+        )
+        page.get_by_label("Password").fill(PASSWORD)
+        page.get_by_role("button", name="Join").click()
+        page.get_by_label("Account: bo@example.com").click()
+        page.get_by_role("button", name="Sign out").click()
+        page.get_by_role("link", name="Forgotten your password?").click()
+        page.get_by_label("Email").fill("bo@example.com")
+        page.get_by_role("button", name="Mail me a link").click()
+        expect(page.get_by_role("status")).to_contain_text("on its way")
+        (mail,) = until(lambda: box.messages)
+    page.goto(re.search(r"http\S+/reset/\S+", mail.get_body(["plain"]).get_content())[0])
+    page.get_by_label("Password").fill("short")
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("alert")).to_contain_text("too short")
+    page.get_by_label("Password").fill("another long one")
+    page.keyboard.press("Enter")
+    expect(page).to_have_url(f"{project.url}/w/main/")
 
 
 def client_of(project, role):

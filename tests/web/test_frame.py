@@ -23,3 +23,31 @@ def test_a_spent_budget_and_alerts_that_do_not_get_out(project, windows):
     windows.refused(409)
     page.get_by_label("Dismiss").click()
     expect(page.locator("#notice")).to_be_hidden()
+
+
+def test_the_tree_of_workspaces_their_runs_and_a_personal_timezone(project, windows):
+    project.define("{}")
+    project.up()
+    project.post("/children", json={"name": "outlet"})
+    outlet = project.user(workspace="outlet")
+    outlet.post("/children", json={"name": "kiosk"}).raise_for_status()
+    outlet.put(
+        "/definitions/jobs/broken", json={"definition": {"steps": {"one": {"shell": "exit 1"}}}}
+    ).raise_for_status()
+    run = outlet.post("/jobs/broken/runs").json()["id"]
+    page = windows.sign_in(project, "/w/main/runs?tab=failed")
+    expect(page.locator(".empty")).to_contain_text("No failures")
+    page.get_by_role("switch", name="Include child workspaces").click()
+    expect(page.locator(f"#run-{run}")).to_contain_text("outlet")
+    expect(page.locator("#nav-runs")).to_contain_text("1 failed")
+    page.locator(f"#run-{run} [data-opens]").click()
+    page.locator("#panel").get_by_role("button", name="Acknowledge").click()
+    expect(page.locator(f"#run-{run}")).to_have_count(0)
+
+    project.state("update store_user set timezone = 'Asia/Tokyo'")
+    page.get_by_label("Workspace: main").press("Enter")
+    tree = page.get_by_role("navigation", name="Workspaces").get_by_role("link")
+    expect(page.locator(".topbar time")).to_contain_text("JST")  # by an update, which leaves the menu open
+    expect(tree).to_have_text(["main", "outlet", "kiosk"])
+    tree.last.press("Enter")
+    expect(page).to_have_url(f"{project.url}/w/kiosk/runs")

@@ -2,7 +2,7 @@
 
 from django.urls import include, path
 
-from tidemill.web.views import account, actions, extract, pipeline, run, runs, schedule, when
+from tidemill.web.views import account, actions, extract, joining, pipeline, run, runs, schedule, when
 
 in_workspace = [
     path("", pipeline.pipeline, name="pipeline"),
@@ -31,5 +31,8 @@ urlpatterns = [
     path("sign-in", account.sign_in, name="sign_in"),
     path("sign-out", account.sign_out, name="sign_out"),
     path("link/<token>", account.link, name="link"),
+    path("invitation/<token>", joining.invitation, name="invitation"),
+    path("reset", joining.forgotten, name="forgotten"),
+    path("reset/<token>", joining.reset, name="reset"),
     path("w/<workspace>/", include(in_workspace)),
 ]
