@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 from datetime import date, datetime
 
 import msgspec
-from django.db.models import Q, QuerySet
+from django.db.models import QuerySet
 from django.db.models.fields.json import KT
 
 from tidemill.core.dispatch import FOR_A_WORKER
 from tidemill.core.errors import NotFound
-from tidemill.core.outline import Facet, JobType
+from tidemill.core.outline import JobType
 from tidemill.core.plan import Plan
 from tidemill.core.records import Attempt
 from tidemill.core.states import ACTIVE, Cause, Status, Trigger
@@ -105,16 +105,6 @@ class RunInfo:
 
 def runs_of(workspace: Workspace) -> QuerySet[Run]:
     return workspace.runs.filter(job__deleted=False).select_related("job", "requested_by")
-
-
-def tagged(workspace: Workspace, facet: Facet, *values: str) -> Q:
-    """A filter for jobs or runs: their version's outline has one of the values."""
-    return Q(version__in=workspace.tags.filter(facet=facet, value__in=values).values("version_id"))
-
-
-def tag_values(workspace: Workspace, facet: Facet) -> list[str]:
-    """What a filter can offer."""
-    return list(workspace.tags.filter(facet=facet).order_by("value").values_list("value", flat=True).distinct())
 
 
 def find_run(workspace: Workspace, run_id: int) -> Run:
