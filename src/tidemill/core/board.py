@@ -145,7 +145,8 @@ class Board:
         self._stir(job, *(other for other in self.family.all_downstream(job) if other.runs or other.owed_to))
 
     def _in_reach(self, job: Job) -> bool:
-        return self._only is None or job.id in self._only
+        # A statement may come from one of this very command's steps, which would wait for ever.
+        return self._only is None or job.id in self._only or job.plan.ad_hoc
 
     def _reach_for(self, job: Job) -> None:
         if self._only is not None and job.id not in self._only:
