@@ -63,7 +63,7 @@ def _filed(files: ProjectFiles, stored: dict[Key, Item]) -> dict[Key, Item]:
 
 
 def _mark(item: Item | None) -> str | None:
-    return item and digest(item.definition)
+    return digest(item.definition) if item else None
 
 
 def _merge(workspace: Workspace, stored: dict[Key, Item], filed: dict[Key, Item]) -> tuple[dict[Key, Item], list[str]]:

@@ -66,7 +66,11 @@ def effect_of(scene: Scene, job: Job, schedule: Schedule | None, after: tuple[st
     edited, originals = twins[job], {twin: original for original, twin in twins.items()}
     lineage = tuple(name for name in job.plan.upstream if name not in job.plan.after)
     edited.version = replace(job.version, plan=replace(job.plan, schedule=schedule, after=after, upstream=lineage))
-    edited.schedule, edited.slots_after, edited.next_slot = schedule, scene.now, schedule and schedule.next(scene.now)
+    edited.schedule, edited.slots_after, edited.next_slot = (
+        schedule,
+        scene.now,
+        schedule.next(scene.now) if schedule else None,
+    )
     changed = Scene(
         scene.now, list(twins.values()), scene.workers, lambda twin: scene.history(originals[twin]), pause=scene.pause
     )

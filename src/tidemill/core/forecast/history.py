@@ -146,7 +146,7 @@ class History:
             [median(each) for each in zip(*half, strict=True)]
             for half in (points[: len(points) // 2], points[len(points) // 2 :])
         )
-        return (newer[1] - older[1]) / max(newer[0] - older[0], 3.5)
+        return float(newer[1] - older[1]) / max(float(newer[0] - older[0]), 3.5)
 
     def _fit_weekdays(self) -> dict[int, float]:
         """Each weekday's difference counts as far as it stands out from the noise."""

@@ -10,7 +10,7 @@ from functools import cached_property
 from tidemill.core.family import Family
 from tidemill.core.flow import lay_out
 from tidemill.core.forecast.history import History
-from tidemill.core.records import Job, Run
+from tidemill.core.records import Job, Run, Workspace
 from tidemill.core.states import JobState, Status
 
 # Other jobs that are played along because they compete for workers or connections.
@@ -95,7 +95,8 @@ class Scene:
 
 def clone(jobs: Iterable[Job]) -> dict[Job, Job]:
     """Copies that a board may change."""
-    workspaces, copies = {}, {}
+    workspaces: dict[int, Workspace] = {}
+    copies = {}
     for job in jobs:
         copies[job] = twin = copy(job)
         twin.workspace = workspaces.setdefault(job.workspace.id, copy(job.workspace))

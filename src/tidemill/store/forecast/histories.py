@@ -29,7 +29,8 @@ def history_of(job: int, plan: Plan, mark: object) -> History:
         if history is None or seen != mark:
             ended = Run.objects.filter(job=job, status__in=(Status.SUCCEEDED, Status.FAILED, Status.SKIPPED))
             most = max(min(MOST_RUNS, MOST_STEPS // len(plan.steps)), LEAST_RUNS)
-            rows = list(ended.exclude(started=None).order_by("-id").values_list("id", "started", "status")[:most])
+            newest = ended.exclude(started=None).order_by("-id").values_list("id", "started", "status")[:most]
+            rows = [(run, started, status) for run, started, status in newest if started]
             since = timezone.now() - OLDEST
             rows = [row for number, row in enumerate(rows) if number < LEAST_RUNS or row[1] > since][::-1]
             steps = _steps([run for run, _, _ in rows if run not in runs])
