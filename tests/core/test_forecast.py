@@ -177,7 +177,7 @@ def test_what_a_new_schedule_would_do():
 
 def test_the_day_ahead():
     day = Morning()
-    runs, _ = expected_runs(day.scene, [day.jobs["marts"], day.jobs["report"]], at("07:00"), at("23:00"))
+    runs = expected_runs(day.scene, [day.jobs["marts"], day.jobs["report"]], at("07:00"), at("23:00"))
     assert [(run.job, run.start, run.end, run.due) for run in runs] == [
         ("marts", at("08:20"), at("08:30"), None),
         ("report", at("08:30"), at("08:32"), at("09:00")),
@@ -186,7 +186,7 @@ def test_the_day_ahead():
 
 def test_a_step_far_slower_or_emptier_than_usual_is_flagged():
     past = History([PastRun(at("08:00"), True, {"s": [Try(n)]}, {"s": 100 * n}) for n in (9, 10, 11)], "UTC")
-    paces = [past.pace("s", *now) for now in ((12, 800), (40, None), (5, 20))]
+    paces = [past.pace("s", at("09:00"), *now) for now in ((12, 800), (40, None), (5, 20))]
     assert [(pace.usual_seconds, pace.slow, pace.few_rows) for pace in paces] == [
         (10, False, False),
         (10, True, False),

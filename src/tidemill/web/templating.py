@@ -14,6 +14,7 @@ from tidemill.core.durations import format_elapsed
 from tidemill.store.queries.glances import Glance
 from tidemill.store.queries.history import MOST_COUNTED
 from tidemill.store.queries.sketches import Sketch
+from tidemill.web.outlook import track
 
 STAGES = {"sync": "arrow-down-to-line", "transform": "shuffle", "index": "text-search", "deliver": "send"}
 # No status is told by colour alone.
@@ -73,6 +74,7 @@ def environment(**options: Any) -> Environment:
     options.update(undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
     made = Environment(**options)
     made.globals |= {"icon": icon, "shape": shape, "url": reverse, "zip": zip, "STAGES": STAGES, "TONES": TONES}
+    made.globals["track"] = track
     made.globals["static"] = lambda path: f"{settings.STATIC_URL}{path}"
     made.filters |= {"number": number, "capped": capped, "counted": counted, "elapsed": format_elapsed}
     made.filters |= {"label": label, "titled": titled, "labelled": labelled}

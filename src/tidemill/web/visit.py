@@ -21,6 +21,7 @@ from tidemill.store.models import Role, User, Workspace
 from tidemill.store.requests import await_scheduler
 from tidemill.web.clock import Clock, zones
 from tidemill.web.frame import frame_of
+from tidemill.web.outlook import Outlook
 
 View = Callable[..., HttpResponseBase]
 
@@ -75,6 +76,10 @@ class Visit:
     def here(self, **changes: object) -> str:
         """This page, with some of its query changed. None drops a name."""
         return _with_query(self.request.path, self.request.GET.dict() | changes)
+
+    @cached_property
+    def outlook(self) -> Outlook:
+        return Outlook(self.workspace)
 
     def render(self, template: str, **context: Any) -> HttpResponse:
         shared = {"visit": self, "clock": self.clock, "frame": frame_of(self.actor, self.workspace, self.family)}

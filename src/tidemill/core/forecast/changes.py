@@ -30,8 +30,8 @@ class Expected:
     due: datetime | None
 
 
-def expected_runs(scene: Scene, jobs: list[Job], begin: datetime, until: datetime) -> tuple[list[Expected], datetime]:
-    """The runs of these jobs if each takes its usual time, and how far that was played before it grew too long."""
+def expected_runs(scene: Scene, jobs: list[Job], begin: datetime, until: datetime) -> list[Expected]:
+    """The runs of these jobs if each takes its usual time. A very busy day is played only in part."""
     cast = reach(scene.family.upstream, jobs)
     lead = max(map(scene.lead, jobs), default=None)
     playback = Playback(
@@ -39,16 +39,17 @@ def expected_runs(scene: Scene, jobs: list[Job], begin: datetime, until: datetim
     )
     playback.play(until, most_steps=MOST_STEPS)
     wanted = {playback.jobs[job]: scene.history(job).enough for job in jobs}
-    runs = [
+    # What follows a job without a history would be placed by a guess.
+    unsure = {playback.jobs[j] for j in jobs if not all(scene.history(o).enough for o in scene.family.all_upstream(j))}
+    return [
         Expected(
             *(run.job.name, run.trigger, run.after, run.slot, run.started),
             end=run.ended if wanted[run.job] else None,
             due=None if run.job.plan.due is None else (run.slot or run.requested) + run.job.plan.due,
         )
         for run in (*playback.ended, *playback.board.runs.values())
-        if run.job in wanted and run.started and (run.ended or until) >= begin
+        if run.job in wanted and run.started and run.job not in unsure and (run.ended or until) >= begin
     ]
-    return runs, playback.now
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 import math
 from collections import defaultdict
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import cached_property
 from random import Random
 from statistics import fmean, median, pvariance
@@ -59,6 +59,10 @@ class Pace:
     slow: bool = False
     few_rows: bool = False
 
+    @property
+    def usual(self) -> timedelta:
+        return timedelta(seconds=self.usual_seconds or 0)
+
 
 class History:
     """Whole runs are drawn, not single steps, since a slow day is slow for all of a run's steps."""
@@ -105,13 +109,14 @@ class History:
         seconds = [run.tries[step][-1].seconds for run in self.good[-RECENT:] if step in run.tries]
         return median(seconds) if len(seconds) >= LEAST_RUNS else None
 
-    def pace(self, step: str, seconds: float | None, rows: int | None) -> Pace:
-        """For a step that has run so long and, if it has ended, gave so many rows."""
-        recent = [run for run in self.good[-RECENT:] if step in run.tries]
-        if (usual := self.usual(step)) is None:
+    def pace(self, step: str, started: datetime, seconds: float | None, rows: int | None) -> Pace:
+        """For a step of the run that started then: it has run so long and, if it has ended, gave so many rows."""
+        recent = [run for run in self.good if run.started < started and step in run.tries][-RECENT:]
+        if len(recent) < LEAST_RUNS:
             return Pace()
         # Both far from the usual and beyond nearly all of late, so that a step which varies much is left in peace.
         times = sorted(run.tries[step][-1].seconds for run in recent)
+        usual = median(times)
         slow = seconds is not None and seconds > max(3 * usual, usual + 5, times[int(0.9 * len(times))])
         counts = sorted(run.rows[step] for run in recent if step in run.rows)
         usual_rows = int(median(counts)) if len(counts) >= LEAST_RUNS else None

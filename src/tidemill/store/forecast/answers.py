@@ -1,13 +1,11 @@
 """Questions about one job or run that need the history or the forecast."""
 
 from dataclasses import dataclass, field
-from datetime import datetime
 
 from django.utils import timezone
 
-from tidemill.core import records
 from tidemill.core.cron import Schedule
-from tidemill.core.forecast.changes import Effect, Expected, effect_of, expected_runs
+from tidemill.core.forecast.changes import Effect, effect_of
 from tidemill.core.forecast.history import Pace
 from tidemill.core.graph import logical_order, reach, reverse
 from tidemill.core.states import ACTIVE, Status
@@ -63,7 +61,7 @@ def pace_of(run: Run, steps: list[StepInfo]) -> dict[str, Pace]:
     for step in steps:
         if step.history and (step.status in ACTIVE or step.status is Status.SUCCEEDED):
             seconds = ((step.history[-1].ended or now) - step.history[-1].started).total_seconds()
-            paces[step.name] = history.pace(step.name, seconds, step.rows if step.ended else None)
+            paces[step.name] = history.pace(step.name, run.started, seconds, step.rows if step.ended else None)
     return {name: pace for name, pace in paces.items() if pace.usual_seconds is not None}
 
 
@@ -71,13 +69,6 @@ def schedule_effect(job: Job, cron: str | None, zone: str | None, after: list[st
     """Of a schedule that has not been saved. Raises `Cycle` if `after` would make one."""
     scene = load_scene()
     record = next(each for each in scene.jobs if each.id == job.id)
-    return effect_of(scene, record, Schedule(cron, zone or record.plan.timezone) if cron else None, tuple(after))
-
-
-def day_ahead(
-    workspace: Workspace, names: list[str], begin: datetime, until: datetime
-) -> tuple[list[Expected], datetime]:
-    """The expected runs of these jobs in that time, and the time up to which the list is whole."""
-    scene, wanted = load_scene(), set(names)
-    jobs: list[records.Job] = [job for job in scene.jobs if job.workspace.id == workspace.id and job.name in wanted]
-    return expected_runs(scene, jobs, begin, until)
+    return effect_of(
+        scene, record, Schedule(cron, zone or record.workspace.limits.timezone) if cron else None, tuple(after)
+    )

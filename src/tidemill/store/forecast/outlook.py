@@ -4,13 +4,16 @@ import logging
 import math
 import threading
 import time
+from collections.abc import Hashable
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
+from functools import lru_cache
 
 from django.db import connection
 from django.db.models import Count, Max
 
 from tidemill.core import records
+from tidemill.core.forecast.changes import Expected, expected_runs
 from tidemill.core.forecast.estimate import Forecast, forecast
 from tidemill.core.forecast.scene import Scene
 from tidemill.core.states import Status
@@ -56,6 +59,42 @@ def forecasts(workspace: Workspace, patience: float | None = PATIENCE) -> list[F
     jobs = [(job.sketch.id, name) for name, job in glance_at(workspace).items() if job.sketch.awaited]
     found = [known[2] if (known := _shelf.answers.get(job)) else Forecast(name, reason=NOT_YET) for job, name in jobs]
     return sorted(found, key=_soonest)
+
+
+def day_ahead(
+    workspace: Workspace, names: list[str], begin: datetime, until: datetime, patience: float
+) -> list[Expected]:
+    """The expected runs of these jobs in that time. Past `patience`, the latest answer stands in."""
+
+    def work() -> None:
+        began = time.monotonic()
+        try:
+            scene = load_scene()
+            jobs = [job for job in scene.jobs if job.workspace.id == workspace.id and job.name in names]
+            day.runs = expected_runs(scene, jobs, begin, until)
+        finally:
+            connection.close()
+            day.stale_at = time.monotonic() + (time.monotonic() - began) * 5 * REST
+
+    with _shelf.lock:
+        day = _day(workspace.id, tuple(names), begin.replace(minute=0))
+        if time.monotonic() < day.stale_at:
+            return day.runs
+        day.stale_at = math.inf
+    (worker := threading.Thread(target=work, name="day ahead", daemon=True)).start()
+    worker.join(patience)
+    return day.runs
+
+
+@dataclass
+class _Day:
+    runs: list[Expected] = field(default_factory=list)
+    stale_at: float = 0
+
+
+@lru_cache(maxsize=32)
+def _day(*_: Hashable) -> _Day:
+    return _Day()
 
 
 def _soonest(answer: Forecast) -> float:

@@ -19,8 +19,6 @@ RECENT = 20
 class Inspector:
     job: JobInfo
     row: Job
-    # The jobs that wait for it or read what it writes.
-    feeds: list[str]
     # Oldest first, each with its duration as a share of the longest.
     recent: list[tuple[Run, float]]
     outcomes: Counter[str]
@@ -28,7 +26,7 @@ class Inspector:
     alert: AlertInfo | None
 
 
-def inspect(visit: Visit, job: JobInfo, feeds: list[str]) -> Inspector:
+def inspect(visit: Visit, job: JobInfo) -> Inspector:
     row = find_job(visit.workspace, job.name)
     runs = list_runs(visit.workspace, row, limit=RECENT)[::-1]
     took = {run: run.ended - run.started for run in runs if run.started and run.ended}
@@ -37,7 +35,6 @@ def inspect(visit: Visit, job: JobInfo, feeds: list[str]) -> Inspector:
     return Inspector(
         job=job,
         row=row,
-        feeds=feeds,
         recent=[(run, took.get(run, timedelta(0)) / longest) for run in runs],
         outcomes=Counter(run.status for run in runs),
         usual=timedelta(seconds=median(good)) if len(good) >= 3 else None,

@@ -51,10 +51,9 @@ def pipeline(visit: Visit) -> HttpResponse:
     columns, links = _flow(visit, jobs, readers, selected) if flow else _whole(visit, jobs, readers, selected)
     cells = {name: (x, y) for x, column in enumerate(columns) for y, name in enumerate(column.names.items)}
     troubled = [name for name, job in jobs.items() if job.needs_attention]
-    affected = readers.get(selected, [])
-    wanted = [jobs[name].sketch.id for name in (*cells, selected, *affected[: board.ROWS]) if name in jobs]
+    wanted = [jobs[name].sketch.id for name in (*cells, selected) if name in jobs]
     infos = {job.name: job for job in describe_jobs(visit.workspace, jobs_of(visit.workspace).filter(id__in=wanted))}
-    inspector = inspect(visit, infos[selected], affected) if selected in infos else None
+    inspector = inspect(visit, infos[selected]) if selected in infos else None
     return visit.render(
         "pipeline/page.html",
         jobs=jobs,

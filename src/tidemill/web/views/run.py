@@ -9,7 +9,9 @@ from django.http import FileResponse, HttpResponse
 from django.utils.http import content_disposition_header
 
 from tidemill.core.errors import NotFound
+from tidemill.core.forecast.history import Pace
 from tidemill.core.states import Status
+from tidemill.store.forecast.answers import pace_of
 from tidemill.store.models import Run
 from tidemill.store.queries.logs import attempt_log
 from tidemill.store.queries.runs import ExtractInfo, RunInfo, StepInfo, describe_run, find_run
@@ -36,6 +38,7 @@ class RunPanel:
     report: str | None
     # For a sync, the connection that it fetches from.
     source: str | None
+    paces: dict[str, Pace]
 
 
 def run_panel(visit: Visit, row: Run) -> RunPanel:
@@ -59,6 +62,7 @@ def run_panel(visit: Visit, row: Run) -> RunPanel:
         length=max((run.ended or visit.clock.now) - (run.started or run.requested), timedelta(microseconds=1)),
         report=report,
         source=row.version.definition.get("sync", {}).get("from"),
+        paces=pace_of(row, run.steps),
     )
 
 

@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 from django.http import HttpResponse
 
-from tidemill.core.states import JobState, Status
+from tidemill.core.forecast.changes import Expected
+from tidemill.core.states import JobState, Status, Trigger
 from tidemill.store.queries.glances import Glance, all_with_history, defined
 from tidemill.store.queries.history import Bar, runs_ended, runs_under_way
 from tidemill.store.queries.upcoming import Upcoming, upcoming
@@ -45,6 +46,8 @@ class Lane:
     job: Glance | None = None
     coming: Upcoming = field(default_factory=Upcoming)
     bars: list[Bar] = field(default_factory=list)
+    # By their starts.
+    expected: dict[datetime, Expected] = field(default_factory=dict)
 
     @property
     def stage(self) -> str:
@@ -94,6 +97,8 @@ def schedule(visit: Visit) -> HttpResponse:
     for bar in bars:
         by_job[bar.job].bars.append(bar)
 
+    if span.end > clock.now:
+        _estimate(visit, shown.items, span)
     to_come = sum(len(lane.coming.scheduled) + len(lane.coming.following) for lane in lanes)
     context = {"clock": clock, "span": span, "day": day, "ahead": ahead, "agenda": agenda, "kinds": KINDS, "jobs": jobs}
     context |= {"recorded": len(bars), "more": limit + RECORDED if more else None, "to_come": to_come, "DAY": DAY}
@@ -124,6 +129,18 @@ def _lanes(visit: Visit, jobs: list[Glance], coming: dict[str, Upcoming]) -> lis
     return [lane for each in ([kind] if kind else KINDS) for lane in lanes if lane.kind == each]
 
 
+def _estimate(visit: Visit, lanes: Sequence[Lane], span: Span) -> None:
+    """Moves each start that follows another job to when it is expected, as far as the forecast reaches."""
+    lanes = [lane for lane in lanes if lane.job][:LANES]
+    expected = visit.outlook.runs([lane.name for lane in lanes], span.start, span.end)
+    for lane in lanes:
+        runs = [run for run in expected[lane.name] if max(span.start, visit.clock.now) <= run.start < span.end]
+        lane.expected = {run.start: run for run in runs}
+        if following := [run.start for run in runs if run.trigger is Trigger.AFTER]:
+            beyond = [start for start in lane.coming.following if start > following[-1]]
+            lane.coming = Upcoming(lane.coming.scheduled, following + beyond)
+
+
 def _starts(lanes: list[Lane]) -> Iterator[Event]:
     def of(lane: Lane, starts: Sequence[datetime]) -> Iterator[Event]:
         return (Event(start, lane) for start in starts)
@@ -143,6 +160,8 @@ def _first_event(visit: Visit, recorded: list[Event], to_come: int) -> int:
 def _with_cause(event: Event, jobs: dict[str, Glance], coming: dict[str, Upcoming], under_way: list[Bar]) -> Event:
     if event.run or not event.lane.job or event.at in Upcoming(event.lane.coming.scheduled):
         return event
+    if (run := event.lane.expected.get(event.at)) and run.after in jobs:
+        return event._replace(after=[jobs[run.after]])
     before = [jobs[name] for name in event.lane.job.sketch.after if name in jobs]
     due = [job for job in before if event.at in coming.get(job.sketch.name, Upcoming())]
     return event._replace(after=due or [job for job in before if any(bar.job == job.sketch.id for bar in under_way)])
