@@ -29,10 +29,11 @@ def history(served):
 
 
 def test_the_strip_and_the_editor_say_when_it_will_arrive(served, windows):
-    page = windows.sign_in(served, "/w/main/?job=report&edit=1")
+    page = windows.sign_in(served, "/w/main/?job=report")
     card = page.locator("#forecast-report")
     for text in ("Morning <report>", "On time", f"{SLOT:%H:%M}", f"{SLOT + timedelta(minutes=10):%H:%M}"):
         expect(card).to_contain_text(text)
+    page.get_by_role("link", name="Edit").click()
     later = SLOT + timedelta(minutes=7)
     page.get_by_label("Cron").fill(f"{later:%M %H} * * *")
     expect(page.locator("#when-effect td").nth(1)).to_contain_text(f"{SLOT:%H:%M}")
