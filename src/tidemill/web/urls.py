@@ -2,7 +2,7 @@
 
 from django.urls import include, path
 
-from tidemill.web.views import account, actions, extract, joining, pipeline, run, runs, schedule, when
+from tidemill.web.views import account, actions, extract, joining, names, pipeline, run, runs, schedule, when
 
 in_workspace = [
     path("", pipeline.pipeline, name="pipeline"),
@@ -24,6 +24,7 @@ in_workspace = [
     path("jobs/<name>/resume", actions.resume, name="resume"),
     path("jobs/<name>/when", when.save, name="save_when"),
     path("when", when.redraw, name="when"),
+    path("sql/names", names.names, name="sql_names"),
 ]
 
 urlpatterns = [

@@ -108,6 +108,18 @@ def action(view: View) -> View:
     return page(view, ("POST",))
 
 
+def form_page(view: View) -> View:
+    """A page whose form posts back to it, which only owners and admins may do."""
+
+    @wraps(view)
+    def guarded(visit: Visit, **arguments: Any) -> HttpResponseBase:
+        if visit.request.method == "POST":
+            visit.actor.require(Role.ADMIN, visit.workspace, "change what is defined")
+        return view(visit, **arguments)
+
+    return page(guarded, ("GET", "HEAD", "POST"))
+
+
 def actor_of(request: HttpRequest) -> Actor:
     assert isinstance(request.user, User)
     return Actor("web", request.user)

@@ -1,8 +1,5 @@
 """A sync's extracts: their rows, their files, and fetching them again."""
 
-from typing import TYPE_CHECKING
-
-import msgspec
 from django.http import FileResponse, HttpResponse
 from django.shortcuts import redirect
 
@@ -10,10 +7,8 @@ from tidemill.actions import extracts
 from tidemill.store.queries.runs import describe_runs, find_run
 from tidemill.store.requests import await_scheduler
 from tidemill.web.paging import window
+from tidemill.web.samples import sample_of
 from tidemill.web.visit import Visit, action, page
-
-if TYPE_CHECKING:
-    import pyarrow as pa
 
 ROWS = 100
 
@@ -27,8 +22,7 @@ def extract(visit: Visit, id: int) -> HttpResponse:
         "run/extract.html",
         run=describe_runs([find_run(visit.workspace, found.run_id)], steps=False)[0],
         extract=preview.extract,
-        columns=[(field.name, str(field.type)) for field in preview.rows.schema],
-        rows=_cells(preview.rows),
+        rows=sample_of(preview.rows),
         places=places,
     )
 
@@ -46,16 +40,3 @@ def refetch(visit: Visit, id: int) -> HttpResponse:
     run = extracts.refetch_run(visit.actor, visit.workspace, id)
     await_scheduler()
     return redirect(visit.url("run", run.id))
-
-
-def _cells(table: "pa.Table") -> list[list[str | None]]:
-    """As the API writes them, so with every digit."""
-    from tidemill.warehouse.json import json_array
-
-    def text(value: bytes) -> str | None:
-        return (
-            None if value == b"null" else msgspec.json.decode(value, type=str) if value[:1] == b'"' else value.decode()
-        )
-
-    rows = msgspec.json.decode(b"".join(json_array(table.to_batches())), type=list[dict[str, msgspec.Raw]])
-    return [[text(bytes(value)) for value in row.values()] for row in rows]

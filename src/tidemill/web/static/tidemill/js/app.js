@@ -1,4 +1,5 @@
 import "./controls.js";
+import "./forms.js";
 import "./keys.js";
 import "./when.js";
 import { refresh } from "./live.js";

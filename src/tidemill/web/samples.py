@@ -1,0 +1,39 @@
+"""Some rows of data, as the `sample` macro of ui.html shows them."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import msgspec
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+
+@dataclass
+class Sample:
+    # The name and type of each.
+    columns: list[tuple[str, str]]
+    rows: list[list[str | None]]
+
+    @property
+    def numeric(self) -> list[bool]:
+        return [kind.startswith(("int", "uint", "float", "double", "decimal")) for _, kind in self.columns]
+
+
+def sample_of(table: "pa.Table") -> Sample:
+    # By position, since a query may give two columns one name.
+    numbered = table.rename_columns([str(index) for index in range(table.num_columns)])
+    return Sample([(field.name, str(field.type)) for field in table.schema], _cells(numbered))
+
+
+def _cells(table: "pa.Table") -> list[list[str | None]]:
+    """As the API writes them, so with every digit."""
+    from tidemill.warehouse.json import json_array
+
+    def text(value: bytes) -> str | None:
+        return (
+            None if value == b"null" else msgspec.json.decode(value, type=str) if value[:1] == b'"' else value.decode()
+        )
+
+    rows = msgspec.json.decode(b"".join(json_array(table.to_batches())), type=list[dict[str, msgspec.Raw]])
+    return [[text(bytes(value)) for value in row.values()] for row in rows]
