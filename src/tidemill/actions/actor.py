@@ -3,8 +3,11 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from django.db import connection
+
 from tidemill.core.errors import Forbidden, NotFound
-from tidemill.store.models import AuditEntry, Membership, Role, User, Workspace
+from tidemill.store.lookups import first
+from tidemill.store.models import AuditEntry, Role, User, Workspace
 
 Door = Literal["cli", "files", "web", "api", "webhook", "pgwire"]
 RANKS = {role: rank for rank, role in enumerate(Role)}
@@ -30,8 +33,10 @@ class Actor:
         """A role in a workspace holds in all its children too."""
         if self.user is None:
             return Role.OWNER if self.is_operator else None
-        line = workspace.with_ancestors()
-        roles = Membership.objects.filter(user=self.user, workspace__in=line).values_list("role", flat=True)
+        line = {each.id for each in workspace.with_ancestors()}
+        with connection.cursor() as cursor:  # asked at every door, several times
+            cursor.execute("SELECT workspace_id, role FROM store_membership WHERE user_id = %s", [self.user.id])
+            roles = [role for held_in, role in cursor.fetchall() if held_in in line]
         return max(map(Role, roles), key=RANKS.__getitem__, default=None)
 
     def may(self, role: Role, workspace: Workspace) -> bool:
@@ -48,7 +53,7 @@ class Actor:
 
     def workspace(self, name: str) -> Workspace:
         """The way in for every door. To an outsider, a workspace does not exist."""
-        workspace = Workspace.objects.filter(name=name, deleted=False).first()
+        workspace = first(Workspace, "name = %s AND NOT deleted", name)
         if workspace is None or self.role_in(workspace) is None:
             raise NotFound(f"You have no workspace named '{name}'.")
         return workspace

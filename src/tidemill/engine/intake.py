@@ -12,6 +12,7 @@ from tidemill.core.states import JobState, Status, Trigger
 from tidemill.spec.connections.base import WAREHOUSE
 from tidemill.store.database import current_home
 from tidemill.store.ledger import load_jobs, load_runs
+from tidemill.store.lookups import first
 from tidemill.store.models import Connection, Request, Run, Workspace
 from tidemill.store.runtime import runtime_of
 from tidemill.warehouse import launch
@@ -40,9 +41,9 @@ class Intake:
         board = self._board
         if any(request.kind == Kind.DEFINE for request in requests):
             self._define(now)
-        rows = Run.objects.in_bulk([r.subject for r in requests if r.kind in (Kind.RUN, Kind.RETRY)])
         for request in requests:
-            run, row = board.runs.get(request.subject), rows.get(request.subject)
+            run = board.runs.get(request.subject)
+            row = first(Run, "id = %s", request.subject) if request.kind in (Kind.RUN, Kind.RETRY) else None
             match request.kind:
                 case Kind.PAUSE | Kind.RESUME if job := board.jobs.get(request.subject):
                     board.set_state(job, JobState.PAUSED if request.kind == Kind.PAUSE else JobState.ACTIVE)

@@ -11,8 +11,11 @@ from tidemill.core.board import FOR_THE_SCHEDULER
 from tidemill.core.slots import interval_start
 from tidemill.core.states import Trigger
 from tidemill.store.database import current_home
+from tidemill.store.lookups import first
 from tidemill.store.models import Counter, Job, Request, Run, User
 from tidemill.store.wakeup import wake
+
+FOLLOW_UP = "job_id = %s AND ended IS NULL AND started IS NULL AND open AND stopping IS NULL"
 
 
 def ask(kind: Request.Kind, *subjects: int, step: str | None = None) -> None:
@@ -52,7 +55,7 @@ def pending_run(job: Job, trigger: Trigger, user: User | None, slot: datetime | 
 
 def request_run(job: Job, trigger: Trigger, user: User | None = None, *, sets_off: bool = True) -> Run:
     """Collapses into the job's follow-up, if it has one."""
-    waiting = job.runs.filter(ended=None, started=None, open=True, stopping=None).last() if sets_off else None
+    waiting = first(Run, FOLLOW_UP, job.id) if sets_off else None
     if waiting is None:
         waiting = pending_run(job, trigger, user, open=sets_off, sets_off=sets_off)
         waiting.save(force_insert=True)

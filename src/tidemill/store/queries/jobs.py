@@ -14,7 +14,8 @@ from tidemill.core.cron import Schedule
 from tidemill.core.errors import NotFound, suggest
 from tidemill.core.outline import JobType
 from tidemill.core.states import JobState, Status
-from tidemill.store.models import Job, Run, User, Workspace
+from tidemill.store.lookups import first
+from tidemill.store.models import Job, JobVersion, Run, User, Workspace
 from tidemill.store.queries.sketches import sketches_of
 from tidemill.store.queries.usage import budget_of
 
@@ -66,11 +67,11 @@ def jobs_of(workspace: Workspace) -> QuerySet[Job]:
 
 
 def find_job(workspace: Workspace, name: str, *, or_removed: bool = False) -> Job:
-    jobs = workspace.jobs.filter(deleted=False, ad_hoc=False) if or_removed else jobs_of(workspace)
-    try:
-        return jobs.get(name=name)
-    except Job.DoesNotExist:
-        raise NotFound(f"No job is named '{name}'. {suggest(name, jobs.values_list('name', flat=True))}") from None
+    job = first(Job, "workspace_id = %s AND name = %s AND NOT deleted AND NOT ad_hoc", workspace.id, name)
+    if job is None or (job.removed and not or_removed):
+        raise NotFound(f"No job is named '{name}'. {suggest(name, jobs_of(workspace).values_list('name', flat=True))}")
+    job.workspace, job.version = workspace, first(JobVersion, "id = %s", job.version_id)
+    return job
 
 
 def standings(workspace: Workspace) -> dict[str, JobState]:
