@@ -41,9 +41,10 @@ class Intake:
         board = self._board
         if any(request.kind == Kind.DEFINE for request in requests):
             self._define(now)
+        wanted = [request.subject for request in requests if request.kind in (Kind.RUN, Kind.RETRY)]
+        rows = {number: row for number in wanted if (row := first(Run, "id = %s", number))}
         for request in requests:
-            run = board.runs.get(request.subject)
-            row = first(Run, "id = %s", request.subject) if request.kind in (Kind.RUN, Kind.RETRY) else None
+            run, row = board.runs.get(request.subject), rows.get(request.subject)
             match request.kind:
                 case Kind.PAUSE | Kind.RESUME if job := board.jobs.get(request.subject):
                     board.set_state(job, JobState.PAUSED if request.kind == Kind.PAUSE else JobState.ACTIVE)
