@@ -29,7 +29,7 @@ class Unreachable(TidemillError):
 
 
 class Interrupted(TidemillError):
-    """The warehouse went away in mid-step, so the step is treated as if its own process had died."""
+    """The warehouse or a command was killed in mid-step, so the step is treated as if its own process had died."""
 
 
 class OutcomeUnknown(TidemillError):

@@ -2,11 +2,12 @@
 
 import os
 import select
+import signal
 import subprocess
 from collections import deque
 from contextlib import suppress
 
-from tidemill.core.errors import TidemillError
+from tidemill.core.errors import Interrupted, TidemillError
 from tidemill.spec.steps import ShellStep
 from tidemill.steps.context import Context
 from tidemill.steps.log import Lines
@@ -37,6 +38,8 @@ def run(step: ShellStep, context: Context) -> Result:
     )
     with process, context.on_stop(process.wait):
         _relay(process, Lines(emit, context.workspace.mask))
+    if process.returncode == -signal.SIGKILL:
+        raise Interrupted("The step was interrupted: its command was killed, or ran out of memory.")
     if status := process.returncode:
         how = f"exited with status {status}" if status > 0 else f"was ended by signal {-status}"
         said = f": {context.workspace.mask(last[0])[-500:]}" if last else "."
