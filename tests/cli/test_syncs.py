@@ -70,6 +70,16 @@ def test_a_refetch_replaces_rows_only_when_it_succeeds(project, source):
     assert kept(project) == [again["id"]]
 
 
+def test_a_failed_backfill_is_refetched_over_its_own_range(project, source):
+    project.define("""
+        connections: {shop: {kind: sqlite, path: shop.db}}
+        jobs: {shop: {cron: "0 0 * * *", sync: {from: shop, tables: {orders: {table: old, mode: by_day, day: day}}}}}
+    """)
+    project("backfill", "shop", "--from", "2020-01-02", "--to", "2020-01-02", status=1)
+    source("create table old (day date); insert into old values ('2020-01-01'), ('2020-01-05')")
+    assert [extract["day"] for extract in project.json("refetch", 1)["extracts"]] == ["2020-01-01"]
+
+
 def test_extracts_expire_while_up_runs(project, source):
     define(project, "{}", "to: [], retention: {fetches: 2}")
     project.up()
@@ -104,3 +114,17 @@ def test_a_source_can_be_looked_at_before_any_run(project, source):
     preview = ("connection", "preview", "shop", "orders", "--options")
     assert project.json(*preview, "{columns: id}", "--limit", 2) == [{"id": 1}, {"id": 2}]
     assert "Did you mean 'columns'" in project(*preview, "{colums: id}", status=2).stderr
+
+
+def test_what_a_connection_lists_can_be_looked_at(project):
+    project.write("data/in/Sales 1.csv", "day,amount,zip\n2027-01-01,1.50,01067\n")
+    project.define("connections: {drop: {kind: files, path: data}}")
+    (file,) = project.json("connection", "tables", "drop")
+    assert project.json("connection", "columns", "drop", file) == {
+        "day": "date",
+        "amount": "decimal(18, 2)",
+        "zip": "text",
+    }
+    project("sql", "create table one as select 1 as n")
+    (table,) = project.json("connection", "tables", "warehouse")
+    assert project.json("connection", "columns", "warehouse", table) == {"n": "INTEGER"}

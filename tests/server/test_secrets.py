@@ -74,7 +74,7 @@ def servers():
 def test_the_marker_is_found_nowhere(project, servers, tmp_path):
     web, inbox, silent = servers
     defined = connections(web.url, inbox.url, silent)
-    tables = dict.fromkeys(("shop", "basic", "keyed", "oauth"), {"path": "/t"})  # noqa: RUF024
+    tables = {name: {"path": "/t"} for name in ("shop", "basic", "keyed", "oauth")}
     tables |= {"linked": {"path": "a.csv"}, "bucket": {}, "tap": {}}
     jobs = {name: {"sync": {"from": name, "tables": {"orders": table}}} for name, table in tables.items()}
     recipients = [{"via": "hook"}, {"via": "chat"}, {"via": "mail", "address": "b@example.com"}]

@@ -10,6 +10,7 @@ from tidemill.actions.actor import Actor
 from tidemill.actions.definitions import Invalid
 from tidemill.actions.extracts import MOST_ROWS
 from tidemill.connectors.workspace import Workspace as Runtime
+from tidemill.core.errors import NotFound
 from tidemill.spec.base import Mistake
 from tidemill.spec.mistakes import mistakes
 from tidemill.spec.sync import SyncTable, table_definition
@@ -20,6 +21,9 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 Options = dict[str, Any] | None
+TABLES = """
+    select table_schema || '.' || table_name as name from information_schema.tables
+    where table_schema <> '_tidemill' order by 1"""
 
 
 def check_connection(actor: Actor, workspace: Workspace, name: str) -> str:
@@ -38,14 +42,26 @@ def check_connection(actor: Actor, workspace: Workspace, name: str) -> str:
 
 
 def list_tables(actor: Actor, workspace: Workspace, name: str) -> list[str]:
-    with _reaching(actor, workspace, "list tables") as runtime, closing(runtime.connect(name, "source")) as source:
-        return list(source.tables())
+    with _reaching(actor, workspace, "list tables") as runtime:
+        if _is_only_a_warehouse(runtime, name):
+            with closing(runtime.warehouse(name)) as warehouse:
+                return list(warehouse.query(TABLES)["name"].to_pylist())
+        with closing(runtime.connect(name, "source")) as source:
+            return list(source.tables())
 
 
 def list_columns(actor: Actor, workspace: Workspace, name: str, table: str, options: Options = None) -> dict[str, str]:
     """The type of each. `options` are a table's, as under a sync's `tables`."""
-    with _reaching(actor, workspace, "list columns") as runtime, closing(runtime.connect(name, "source")) as source:
-        return dict(source.columns(table, _checked(runtime, name, table, options)))
+    from tidemill.warehouse.protocol import Table
+
+    with _reaching(actor, workspace, "list columns") as runtime:
+        if _is_only_a_warehouse(runtime, name):
+            with closing(runtime.warehouse(name)) as warehouse:
+                if (columns := warehouse.columns(Table.named(table))) is None:
+                    raise NotFound(f"'{name}' has no table {table}. Write it as schema.table.")
+                return columns
+        with closing(runtime.connect(name, "source")) as source:
+            return dict(source.columns(table, _checked(runtime, name, table, options)))
 
 
 def preview_table(
@@ -65,6 +81,10 @@ def _reaching(actor: Actor, workspace: Workspace, to: str) -> Iterator[Runtime]:
     actor.require(Role.ADMIN, workspace, to)
     with (runtime := runtime_of(workspace)).masking():
         yield runtime if actor.is_operator else runtime.for_guest()
+
+
+def _is_only_a_warehouse(runtime: Runtime, name: str) -> bool:
+    return list(runtime.connection(name).connectors) == ["warehouse"]
 
 
 def _checked(runtime: Runtime, name: str, table: str, options: Options) -> SyncTable:

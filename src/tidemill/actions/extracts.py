@@ -93,10 +93,10 @@ def refetch_run(actor: Actor, workspace: Workspace, run_id: int) -> Run:
         raise Conflict(f"Run {old.id} is still {old.status}. Wait for it to end, or cancel it.")
     if old.refetched_by:
         raise Conflict(f"Run {old.refetched_by} has taken the place of run {old.id}. Refetch that one.")
+    backfill = old.trigger == Trigger.BACKFILL or old.arguments.get("backfill", False)
+    arguments = {"refetch": _outputs(old), "backfill": backfill}
     interval = {"interval_start": old.interval_start, "interval_end": old.interval_end}
-    run = pending_run(
-        job, Trigger.REFETCH, actor.user, old.slot, open=False, arguments={"refetch": _outputs(old)}, **interval
-    )
+    run = pending_run(job, Trigger.REFETCH, actor.user, old.slot, open=False, arguments=arguments, **interval)
     run.save(force_insert=True)
     Run.objects.filter(refetched_by=old.id).update(refetched_by=run.id)
     Run.objects.filter(id=old.id).update(refetched_by=run.id, acknowledged=F("ended"))

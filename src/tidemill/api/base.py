@@ -27,6 +27,10 @@ FILE = {"responses": {200: {"description": "The file", "content": {"*/*": {"sche
 class Problem:
     error: str
 
+    def __post_init__(self) -> None:
+        # It may quote a request, whose JSON can hold half of a surrogate pair.
+        self.error = self.error.encode(errors="replace").decode()
+
 
 class Token(HttpBearer):
     def authenticate(self, request: HttpRequest, token: str) -> Actor | None:

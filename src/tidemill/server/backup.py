@@ -1,7 +1,7 @@
 """A backup: one tar file with the state as it stood at one instant, as if the power had gone then.
 
 While it holds the state's write lock, the scheduler can neither record nor start a step. So all that the warehouses
-have and the state does not is the work of steps that were under way, and those are safe to repeat.
+have and the state does not is the work of steps that were under way, as after any crash.
 """
 
 import io
@@ -81,6 +81,9 @@ def _snapshot(home: Home, copy: Home, *, hold_on: bool) -> int | None:
             for job in Job.objects.filter(deleted=False).values_list("id", flat=True):
                 if (index := home.job(job) / "index").exists():  # its files never change, so links will do
                     shutil.copytree(index, copy.job(job) / "index", symlinks=True, copy_function=os.link)
+            if (uploads := home.state / "uploads").exists():  # each is replaced whole, never changed
+                drafts = shutil.ignore_patterns(".*")
+                shutil.copytree(uploads, copy.state / uploads.name, ignore=drafts, copy_function=os.link)
         except (FileNotFoundError, shutil.Error):
             return None
         if not hold_on:

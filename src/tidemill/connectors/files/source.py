@@ -81,7 +81,8 @@ class FilesSource:
         pass
 
     def _entries(self, fetch: Fetch[FileTable], may_be_none: bool) -> list[Entry]:
-        glob = fetch.table.path
+        # A name that `tables` lists stands for itself.
+        glob = fetch.table.path or (fetch.name if data_stem(fetch.name) else None)
         if self._is_web:
             # Many servers say nothing true of a file's age, so it is always fetched, and compared by content.
             return [cast("WebFolder", self._folder).entry(glob or "*")]

@@ -8,6 +8,7 @@ from functools import cache, partial
 from typing import Any
 
 import msgspec
+import pyarrow as pa
 
 from tidemill.connectors.reading import records
 from tidemill.connectors.reading.choices import Chooser
@@ -17,6 +18,8 @@ from tidemill.connectors.reading.table import Chunk, Raw, read_table
 from tidemill.connectors.source import Batches, Fetch
 from tidemill.core.errors import TidemillError
 from tidemill.home import Home
+
+WORDS = {"string": "text", "int64": "bigint", "bool": "boolean", "date32": "date", "time64": "time"}
 
 MAX_COLUMNS = 10_000
 CHUNK_BYTES = 2 << 20
@@ -144,6 +147,17 @@ def _decode(lines: bytes) -> list[dict[str, Any]]:
 def describe(batches: Batches) -> dict[str, str]:
     """The columns of a source that has to be read to know them."""
     try:
-        return next(({field.name: str(field.type) for field in batch.schema} for batch in batches), {})
+        return next(({field.name: _in_words(field.type) for field in batch.schema} for batch in batches), {})
     finally:
         batches.close()
+
+
+def _in_words(kind: pa.DataType) -> str:
+    name = re.split(r"[\[<]", str(kind))[0]
+    if name == "timestamp" and kind.tz:
+        return "timestamptz"
+    return (
+        kind.extension_name.removeprefix("arrow.")
+        if name == "extension"
+        else WORDS.get(name, name.replace("decimal128", "decimal"))
+    )

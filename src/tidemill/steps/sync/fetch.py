@@ -57,7 +57,7 @@ class _Fetcher:
         self.bookmarks = {destination.name: destination.bookmark() for destination in self.destinations}
         self.bookmark = ranges.furthest_behind(list(self.bookmarks.values()))
         self.discarded = ranges.discarded_fetch(step, context.order)
-        self.backfill = context.order.trigger == "backfill"
+        self.backfill = ranges.is_backfill(context.order)
 
     def run(self) -> Result:
         step, context = self.step, self.context

@@ -20,6 +20,11 @@ def discarded_fetch(step: SyncStep, order: WorkOrder) -> Fetched | None:
     return msgspec.convert(output, Fetched) if output else None
 
 
+def is_backfill(order: WorkOrder) -> bool:
+    """Or a refetch of one."""
+    return order.trigger == "backfill" or bool(order.arguments.get("backfill"))
+
+
 def furthest_behind(bookmarks: list[Bookmark]) -> Bookmark:
     behind = min(bookmarks, key=lambda b: (bool(b.signature), b.at or datetime.min.replace(tzinfo=UTC)))
     for other in bookmarks:
@@ -35,7 +40,7 @@ def ask(step: SyncStep, order: WorkOrder, bookmark: Bookmark, *, needs_all: bool
         until = discarded.asked.until or (discarded.high if table.mode == "append" else None)
         last_day = discarded.asked.last_day or max(discarded.days, default=None)
         return msgspec.structs.replace(discarded.asked, until=until, last_day=last_day)
-    if order.trigger == "backfill":
+    if is_backfill(order):
         return _interval(table, order, saved)
     whole = table.mode == "replace" or needs_all or not bookmark.signature
     if table.day:
