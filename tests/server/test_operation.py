@@ -140,7 +140,9 @@ def test_a_clone_fires_no_slot_and_mails_nobody(project, tmp_path):
             jobs:
               often: {{cron: "* * * * *", steps: {{s: {{sql: select nothing}}}}}}
               report:
-                deliver: {{query: select 1 as n, format: csv, to: [{{via: mail, address: b@example.com}}, {{via: share}}]}}
+                deliver:
+                  query: select 1 as n
+                  to: [{{via: mail, address: b@example.com}}, {{via: share}}]
         """)
         project("apply")
         project.state("update store_job set slots_after = '2020-01-01 00:00:00'")
