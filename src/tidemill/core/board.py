@@ -24,7 +24,9 @@ FOR_ITS_TURN = "Waiting for the job's earlier runs to end"
 
 
 class Board:
-    def __init__(self, workers: int, new_run_id: Callable[[], int], only: Iterable[int] | None = None) -> None:
+    def __init__(
+        self, workers: int, new_run_id: Callable[[], int], only: Iterable[int] | None = None, *, fires: bool = True
+    ) -> None:
         """With `only`, no slot fires, and runs start only for those jobs and what they set off or wait for."""
         self.agenda = Agenda(new_run_id)
         self.jobs: dict[int, Job] = {}
@@ -32,7 +34,9 @@ class Board:
         self.family = Family([])
         self._only = None if only is None else set(only)
         self._flow = Flow(self.agenda, workers, self._end)
-        self._slots = SlotKeeper(self.agenda, fires=only is None)
+        # Whether the clock starts anything.
+        self._fires = fires and only is None
+        self._slots = SlotKeeper(self.agenda, self._fires)
         # Jobs to look at again, upstream first.
         self._unsettled: list[tuple[int, int]] = []
         self._stirred: set[int] = set()
@@ -164,7 +168,7 @@ class Board:
             self._lead(job, now)
         queued = len(job.runs)
         self._slots.settle(job, now)
-        if self._only is None and job.probe_at and not job.workspace.held and not job.runs:
+        if self._fires and job.probe_at and not job.workspace.held and not job.runs:
             if job.probe_at <= now:
                 job.runs.append(new_run(self.agenda, job, Trigger.PROBE, now))
             else:

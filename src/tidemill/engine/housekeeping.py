@@ -74,5 +74,6 @@ def _erase_deleted(home: Home) -> None:
     for workspace in Workspace.objects.filter(deleted=True, jobs=None):
         launch.stop(home, workspace.id)
         shutil.rmtree(home.warehouse(workspace.id).parent, ignore_errors=True)
+        shutil.rmtree(home.uploads(workspace.id), ignore_errors=True)
         retention.delete_in_batches(workspace.audit.all())
         workspace.delete()

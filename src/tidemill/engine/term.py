@@ -17,7 +17,6 @@ from tidemill.engine.intake import Intake
 from tidemill.engine.messages import Done, Started
 from tidemill.engine.orders import order_for
 from tidemill.engine.pool import Pool
-from tidemill.engine.rehearsal import Rehearsal
 from tidemill.engine.warming import warm_up
 from tidemill.home import Home, in_development
 from tidemill.steps.attempt import DISK_FULL
@@ -46,7 +45,7 @@ class Deposed(TidemillError):
 class Term(ExitStack):
     def __init__(self, home: Home, workers: int, only: set[int] | None, reserve: Reserve) -> None:
         super().__init__()
-        self.board = (Rehearsal if in_development() else Board)(workers, lambda: Counter.advance(Counter.RUN), only)
+        self.board = Board(workers, lambda: Counter.advance(Counter.RUN), only, fires=not in_development())
         self._home = home
         self._serves_all = only is None
         self._reserve = reserve
