@@ -192,3 +192,11 @@ def test_a_step_far_slower_or_emptier_than_usual_is_flagged():
         (10, True, False),
         (10, False, True),
     ]
+
+
+def test_a_long_ladder_of_diamonds_has_a_next_start():
+    day = Morning()
+    for rung in range(40):
+        for side in "ab":
+            day.save(f"{side}{rung}", after=f"a{rung - 1} b{rung - 1}" if rung else "shop")
+    assert day.scene.next_start(day.jobs["a39"]) == at("08:00")

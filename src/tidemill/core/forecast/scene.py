@@ -35,11 +35,16 @@ class Scene:
 
     def next_start(self, job: Job) -> datetime | None:
         """When the work that leads to its next run begins. None if nothing will start it."""
+        starts: dict[Job, datetime | None] = {}
+        for each in (*self.family.ancestors(job), job):
+            starts[each] = self._next_start(each, [starts[other] for other in self.family.listed.get(each, ())])
+        return starts[job]
+
+    def _next_start(self, job: Job, starts: list[datetime | None]) -> datetime | None:
         if job.runs:
             return self.now
         if job.standing is not JobState.ACTIVE:
             return job.probe_at and max(job.probe_at, self.now)
-        starts = [self.next_start(other) for other in self.family.listed.get(job, ())]
         starts += [self.now if job.owed_to and not job.stalled else None, job.next_slot]
         return min((max(start, self.now) for start in starts if start), default=None)
 
