@@ -3,7 +3,7 @@ from datetime import timedelta
 import pytest
 
 from tests.support.board import Rehearsal, at
-from tidemill.core.states import Cause, JobState
+from tidemill.core.states import Cause, JobState, Trigger
 
 
 def diamond():
@@ -183,3 +183,63 @@ class TestDelivery:
         day.go_to("09:02:30")
         day.end("shop")
         assert day.busy == ["report", "shop"]
+
+    def test_a_backfill_of_the_past_does_not_make_up_for_today_s_failure(self):
+        day = self.morning()
+        day.go_to("09:00")
+        day.fail("shop")
+        for slot, status in (("2026-12-01T09:00Z", "pending"), ("09:00", "running")):
+            day.request("shop", Trigger.BACKFILL, slot)
+            day.end("shop")
+            day.end("marts")
+            assert day.history("report")[0].status == status
+
+    def test_nor_does_a_retry_of_an_earlier_day(self):
+        day = self.morning()
+        for morning in ("09:00", "2027-01-05T09:00Z"):
+            day.go_to(morning)
+            day.fail("shop")
+        for run, status in zip(day.history("shop"), ("pending", "running"), strict=True):
+            day.do("retry", run, None, day.now)
+            day.end("shop")
+            day.end("marts")
+            assert day.history("report")[-1].status == status
+
+    def test_a_source_that_is_read_on_a_retry_is_as_old_as_the_retry(self):
+        day = self.morning(max_age=timedelta(hours=2))
+        day.go_to("09:00")
+        failed = day.fail("shop").run
+        day.go_to("13:00")
+        day.do("retry", failed, None, day.now)
+        day.end("shop")
+        day.end("marts")
+        assert (day.busy, day.history("report")[0].as_of) == (["report"], {"shop": at("13:00")})
+
+    def test_what_is_asked_for_by_hand_does_not_queue_behind_a_run_that_waits_out_a_failure(self):
+        day = self.morning()
+        day.go_to("09:00")
+        asked = day.request("report", sets_off=False, open=False)
+        day.fail("shop")
+        assert (asked.status, asked.arguments["stale"]) == ("running", ["shop failed"])
+        day.end("report")
+        assert (day.busy, day.history("report")[0].reason) == ([], "Waiting for shop, which failed")
+
+    def test_a_stale_run_can_be_retried_while_its_job_is_paused(self):
+        day = self.morning()
+        day.go_to("09:00")
+        day.fail("shop")
+        day.go_to("2027-01-05T09:00Z")
+        day.fail("shop")
+        day.do("set_state", day.jobs["report"], JobState.PAUSED)
+        day.do("retry", stale := day.history("report")[0], None, day.now)
+        assert stale.status == "running"
+
+    def test_it_waits_for_the_last_of_the_slots_that_a_source_catches_up_on(self):
+        day = Rehearsal()
+        day.save("report", "0 9 * * *", stale="wait", upstream=("shop",))
+        day.save("shop", "0 9 * * *", is_source=True, catch_up="all")
+        day.jump_to("2027-01-06T09:00Z")
+        for _ in range(3):
+            assert day.busy == ["shop"]
+            day.end("shop")
+        assert day.busy == ["report"]

@@ -242,3 +242,30 @@ class TestBudget:
         day.wait("31m")
         day.end("job")
         assert day.workspace.used < timedelta(minutes=2)
+
+
+def test_without_a_schedule_the_intervals_neither_overlap_nor_leave_a_gap():
+    day = Rehearsal("09:00")
+    day.save("job")
+    day.request("job")
+    for _ in range(3):
+        day.wait("1m")
+        day.request("job")
+        day.wait("1m")
+        day.end("job")
+    runs = day.history("job")
+    assert [run.interval_start for run in runs[1:]] == [run.interval_end for run in runs[:-1]]
+    assert [run.interval_end for run in runs] == [run.started for run in runs]
+
+
+def test_a_retry_of_an_old_run_does_not_wind_the_next_interval_back():
+    day = Rehearsal("09:00")
+    day.save("job")
+    old = day.request("job")
+    day.fail("job")
+    day.go_to("10:00")
+    day.request("job")
+    day.end("job")
+    day.do("retry", old, None, day.now)
+    day.end("job")
+    assert day.request("job").interval_start == at("10:00")

@@ -13,11 +13,11 @@ from tidemill.core.budget import charge, turn_month
 from tidemill.core.clock import GRACE, next_tick, wall_time
 from tidemill.core.dispatch import FOR_A_WORKER
 from tidemill.core.family import Family
-from tidemill.core.flow import Flow, lay_out
+from tidemill.core.flow import Flow
 from tidemill.core.health import record_health
 from tidemill.core.records import Changes, Job, Outcome, Run, Step
-from tidemill.core.slots import WHY_IDLE, SlotKeeper, follow_up, new_run
-from tidemill.core.states import ACTIVE, BY_HAND, GOOD, Cause, JobState, Status, Trigger
+from tidemill.core.slots import WHY_IDLE, SlotKeeper, follow_up, interval_start, new_run
+from tidemill.core.states import ACTIVE, GOOD, Cause, JobState, Status, Trigger
 
 FOR_THE_SCHEDULER = "Waiting for the scheduler"
 FOR_ITS_TURN = "Waiting for the job's earlier runs to end"
@@ -92,8 +92,6 @@ class Board:
         self._flow.stop(run, Cause.CANCELLED, now)
 
     def retry(self, run: Run, step: str | None, now: datetime) -> None:
-        if not run.steps:
-            lay_out(run)
         self._flow.reopen(run, step, now)
         self.changes.runs[run] = None
         self.add(run)
@@ -207,7 +205,7 @@ class Board:
         held = job.workspace.held
         for run in [run for run in job.runs if run.started is None]:
             probing = run.trigger is Trigger.PROBE and job.state is JobState.SUSPENDED
-            if held or not (run.trigger in BY_HAND or probing):
+            if held or not (run.by_hand or probing):
                 job.behind = True
                 self.changes.jobs[job] = None
                 why = WHY_IDLE[JobState.HELD if held else job.standing]
@@ -235,6 +233,12 @@ class Board:
         elif self._others_allow(run, now) and self._grid_allows(run, now):
             self._say(run, FOR_A_WORKER)
             self._flow.admit(run, now)
+        elif run.stalled and not run.ended and (asked := next((each for each in job.runs if each.by_hand), None)):
+            # It may wait for days, and a person should not have to.
+            job.runs.remove(asked)
+            job.runs.appendleft(asked)
+            self._say(run, FOR_ITS_TURN)
+            self._stir(job)
 
     def _others_allow(self, run: Run, now: datetime) -> bool:
         job = run.job
@@ -245,7 +249,7 @@ class Board:
         # Once its report is made, a delivery only has to send it.
         if not job.plan.stale or (run.steps and run.steps[0].status in GOOD):
             return True
-        policy = "send" if run.trigger in BY_HAND or run.retried else job.plan.stale
+        policy = "send" if run.by_hand else job.plan.stale
         obstacles = gates.before_delivering(run, self.family, now)
         awaited = [obstacle for obstacle in obstacles if policy == "wait" or not obstacle.stalled]
         if awaited and now < (deadline := gates.stale_at(run)):
@@ -293,6 +297,8 @@ class Board:
             return
         if run.started is None:
             self._start_afresh(run, now)
+        elif run.retried and not any(step.status in GOOD for step in run.steps):  # it reads everything anew
+            run.as_of = gates.sources_of(run.job, self.family, now)
         run.status, run.reason, run.job.last_run = Status.RUNNING, "", run.id
         self.changes.runs[run] = self.changes.jobs[run.job] = None
 
@@ -301,6 +307,8 @@ class Board:
         run.started, run.as_of = now, gates.sources_of(job, self.family, now)
         if run.trigger not in (Trigger.BACKFILL, Trigger.REFETCH):
             job.owed_to, job.waiting, job.stalled = "", "", False
+            if not (run.slot or job.plan.schedule):  # from start to start, however long it has waited
+                run.interval_start, run.interval_end = interval_start(None, job.succeeded, now), now
         # Steps are stored only from now on, since until now the run could change its version.
         self.changes.steps |= {step: None for step in run.steps if step.reason}
 

@@ -72,6 +72,8 @@ def before_delivering(run: Run, family: Family, now: datetime) -> list[Obstacle]
             inputs = [run.cleared.get(other) for other in family.upstream[job]]
             since = max(filter(None, [run.requested, *inputs]))
             renewed = job.succeeded is not None and job.succeeded >= since and all(inputs)
+            # One success is not enough while it works through a queue of earlier slots.
+            renewed = renewed and not any(each.slot and each.slot <= run.requested for each in job.runs)
             if not renewed and (obstacle := _unfresh(job, now)):
                 obstacles.append(obstacle)
                 continue

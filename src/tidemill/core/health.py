@@ -4,7 +4,7 @@ from datetime import datetime, timedelta
 
 from tidemill.core.clock import backoff
 from tidemill.core.records import Changes, Notice, Run
-from tidemill.core.states import GOOD, Cause, JobState, Status
+from tidemill.core.states import GOOD, Cause, JobState, Status, Trigger
 
 LONGEST_PROBE_WAIT = timedelta(minutes=30)
 
@@ -13,12 +13,15 @@ def record_health(run: Run, now: datetime, changes: Changes) -> None:
     job, failed_before = run.job, run.job.last_status is Status.FAILED
     job.last_run, job.last_status = run.id, run.status
     changes.jobs[job] = None
-    if run.status in GOOD:
-        job.succeeded, job.as_of, job.behind = run.started, run.as_of or job.as_of, False
-        if failed_before:
-            changes.notices.append(Notice("recovered", run, f"{job.name} has recovered: run {run.id} went well."))
+    if run.status in GOOD and (latest := _later_slot(run, now)):
+        job.behind |= failed_before and not (job.succeeded and job.succeeded >= latest)
+    elif run.status in GOOD:
+        job.succeeded = max(filter(None, [run.started, job.succeeded]))
+        job.as_of, job.behind = run.as_of or job.as_of, False
     elif run.status is Status.FAILED and run.cause is not Cause.STALE:
         changes.notices.append(Notice("failed", run, f"{job.name} failed in run {run.id}.\n\n{run.error}"))
+    if run.status in GOOD and failed_before and not job.behind:
+        changes.notices.append(Notice("recovered", run, f"{job.name} has recovered: run {run.id} went well."))
 
     # A sync that still loads some of its tables has a source that answers, and work worth doing.
     partly = run.version.plan.is_source and any(not step.dependants and step.status in GOOD for step in run.steps)
@@ -33,6 +36,15 @@ def record_health(run: Run, now: datetime, changes: Changes) -> None:
     if job.state is JobState.SUSPENDED and job.outage:
         probes = max(job.failures - job.plan.suspend_after, 0)
         job.probe_at = now + backoff(max(job.plan.retry_delay, timedelta(seconds=1)), probes + 1, LONGEST_PROBE_WAIT)
+
+
+def _later_slot(run: Run, now: datetime) -> datetime | None:
+    """The job's latest slot, if this run went back to an earlier one and so says nothing about today's data."""
+    job = run.job
+    if not job.schedule or not (run.retried or run.trigger in (Trigger.BACKFILL, Trigger.REFETCH)):
+        return None
+    latest = job.schedule.previous(min(job.slots_after, now) + timedelta(microseconds=1))
+    return latest if latest > run.interval_end else None
 
 
 def _count_failure(run: Run, changes: Changes) -> None:

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from tidemill.core.cron import Schedule
 from tidemill.core.plan import Limits, Plan, StepPlan, Version
-from tidemill.core.states import Cause, JobState, Status, Trigger
+from tidemill.core.states import BY_HAND, Cause, JobState, Status, Trigger
 
 
 @dataclass(eq=False, slots=True)
@@ -118,6 +118,10 @@ class Run:
     busy: int = 0
     busy_since: datetime | None = None
     used: timedelta = timedelta(0)
+
+    @property
+    def by_hand(self) -> bool:
+        return self.trigger in BY_HAND or self.retried is not None
 
 
 @dataclass(slots=True)

@@ -14,7 +14,7 @@ from tidemill.engine.duty import Duty
 from tidemill.spec.checks import Freshness
 from tidemill.store.alerts import raise_alert
 from tidemill.store.forecast.outlook import forecasts
-from tidemill.store.models import Run, Workspace
+from tidemill.store.models import Job, Run, Workspace
 from tidemill.store.queries.jobs import jobs_of
 from tidemill.store.runtime import runtime_of
 
@@ -81,8 +81,13 @@ def _old_sources(workspace: Workspace, now: datetime) -> list[datetime]:
     ends = []
     for job in jobs_of(workspace).filter(version__definition__has_key="max_age"):
         if limit := job.current.plan.max_age:
-            ends.append(_judge(workspace, now, job.name, job.succeeded, limit))
+            ends.append(_judge(workspace, now, job.name, _read_at(job), limit))
     return ends
+
+
+def _read_at(job: Job) -> datetime | None:
+    read = job.as_of.get(job.name)
+    return datetime.fromisoformat(read) if read else job.succeeded
 
 
 def _old_tables(workspace: Workspace, now: datetime) -> list[datetime]:
