@@ -112,7 +112,7 @@ class Form:
 
     def _note(self, mistake: Mistake, place: Place) -> None:
         text, own = str(mistake), mistake.place[: len(place)] == place
-        if self.name.sent and ("[key]" in mistake.place[:1] or text.startswith(f"'{self.name.value}' cannot ")):
+        if self.name.sent and text.startswith(f"'{self.name.value}' cannot "):
             self.name.errors.append(text)
         elif shown := [each for each in self.root.trail(mistake.place[len(place) :]) if own and each.sent]:
             missing = text.endswith("is missing. Add it.") and not isinstance(shown[-1], Group)

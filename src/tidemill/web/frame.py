@@ -30,6 +30,12 @@ NAV = [
     Entry("pipeline", "Pipeline", "workflow"),
     Entry("schedule", "Schedule", "calendar-clock"),
     Entry("runs", "Runs", "activity"),
+    Entry("jobs", "Jobs", "layers"),
+    Entry("models", "Models", "box", 1),
+    Entry("connections", "Connections", "plug", 1),
+    Entry("sql", "SQL", "square-terminal", 1),
+    Entry("search", "Search", "search", 1),
+    Entry("settings", "Settings", "settings", 2),
 ]
 
 

@@ -3,6 +3,7 @@
 from django.urls import include, path
 
 from tidemill.web.views import account, actions, extract, joining, names, pipeline, run, runs, schedule, when
+from tidemill.web.views.jobs import listing, new, page, steps, tabs
 
 in_workspace = [
     path("", pipeline.pipeline, name="pipeline"),
@@ -19,12 +20,27 @@ in_workspace = [
     path("runs/<int:id>/refetch", extract.refetch, name="refetch"),
     path("extracts/<int:id>", extract.extract, name="extract"),
     path("extracts/<int:id>/file", extract.download, name="download_extract"),
+    path("jobs", listing.jobs, name="jobs"),
+    path("jobs/new", new.new_job, name="new_job"),
+    path("jobs/selected", listing.change_selected, name="change_jobs"),
+    # The slash lets a job be named "new".
+    path("jobs/<name>/", page.job, name="job"),
+    path("jobs/<name>/link", steps.link, name="link_steps"),
+    path("jobs/<name>/remove-step", steps.remove_step, name="remove_step"),
+    path("jobs/<name>/edit", tabs.edit, name="edit_job"),
+    path("jobs/<name>/history", tabs.history, name="job_history"),
+    path("jobs/<name>/settings", tabs.settings, name="job_settings"),
+    path("jobs/<name>/cursor", tabs.move_cursor, name="move_cursor"),
+    path("jobs/<name>/versions", tabs.versions, name="job_versions"),
+    path("jobs/<name>/yaml", tabs.yaml, name="job_yaml"),
+    path("jobs/<name>/remove", listing.remove, name="remove_job"),
     path("jobs/<name>/run", actions.run_now, name="run_now"),
     path("jobs/<name>/pause", actions.pause, name="pause"),
     path("jobs/<name>/resume", actions.resume, name="resume"),
     path("jobs/<name>/when", when.save, name="save_when"),
     path("when", when.redraw, name="when"),
     path("sql/names", names.names, name="sql_names"),
+    path("", include("tidemill.web.data_urls")),
 ]
 
 urlpatterns = [

@@ -1,14 +1,14 @@
-// Ticking runs, and the preview of a run's SQL.
+// Ticking runs or jobs, and the preview of their SQL.
 
-const boxes = () => [...document.querySelectorAll("input[name=run]")];
+const boxes = () => [...document.querySelectorAll(".table__tick input[name]")];
 
 function showTicked() {
-  const [all, button] = ["tick-all", "acknowledge-ticked"].map((id) => document.getElementById(id));
+  const all = document.getElementById("tick-all");
   if (!all || all.disabled) return;
   const ticked = boxes().filter((box) => box.checked).length;
   all.checked = ticked > 0 && ticked === boxes().length;
   all.indeterminate = ticked > 0 && !all.checked;
-  button.disabled = !ticked;
+  for (const button of document.querySelectorAll("#acknowledge-ticked, [data-ticked]")) button.disabled = !ticked;
 }
 
 document.addEventListener("change", ({ target }) => {
