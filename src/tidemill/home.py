@@ -46,6 +46,9 @@ class Home:
     def warehouse(self, workspace: int) -> Path:
         return self.state / "warehouses" / str(workspace) / "warehouse.duckdb"
 
+    def uploads(self, workspace: int) -> Path:
+        return self.state / "uploads" / str(workspace)
+
     def job(self, job: int) -> Path:
         """All that a job keeps on disk: its index, and a folder for each run."""
         return self.state / "jobs" / str(job)

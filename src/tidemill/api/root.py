@@ -4,7 +4,7 @@ from django.http import HttpRequest, HttpResponse
 from ninja.errors import AuthenticationError, HttpError, ValidationError
 
 from tidemill.actions.passwords import Throttled
-from tidemill.api import definitions, forecast, jobs, people, reports, runs, search, sql, syncs
+from tidemill.api import definitions, forecast, jobs, people, reports, runs, search, sql, syncs, uploads
 from tidemill.api.base import Problem, Token, answer
 from tidemill.api.docs import DescribedApi, OfflineDocs
 from tidemill.core.errors import Conflict, Forbidden, NotFound, TidemillError
@@ -13,7 +13,7 @@ STATUSES = {Throttled: 429, Forbidden: 403, NotFound: 404, Conflict: 409}
 
 api = DescribedApi(title="Tidemill", version="1", auth=Token(), docs=OfflineDocs())
 api.add_router("/hooks", jobs.hooks)
-for module in (definitions, forecast, jobs, runs, syncs, sql, search, reports, people):
+for module in (definitions, forecast, jobs, runs, syncs, uploads, sql, search, reports, people):
     api.add_router("", module.router)
 
 

@@ -15,6 +15,7 @@ T = TypeVar("T")
 BUILT_IN = (
     "connections.databases",
     "connections.files",
+    "connections.uploads",
     "connections.apis",
     "connections.messaging",
     "steps",

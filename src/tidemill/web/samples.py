@@ -30,10 +30,14 @@ def _cells(table: "pa.Table") -> list[list[str | None]]:
     """As the API writes them, so with every digit."""
     from tidemill.warehouse.json import json_array
 
-    def text(value: bytes) -> str | None:
-        return (
-            None if value == b"null" else msgspec.json.decode(value, type=str) if value[:1] == b'"' else value.decode()
-        )
-
     rows = msgspec.json.decode(b"".join(json_array(table.to_batches())), type=list[dict[str, msgspec.Raw]])
-    return [[text(bytes(value)) for value in row.values()] for row in rows]
+    return [[cell(bytes(value)) for value in row.values()] for row in rows]
+
+
+def cell(value: bytes) -> str | None:
+    """From its JSON."""
+    return None if value == b"null" else msgspec.json.decode(value, type=str) if value[:1] == b'"' else value.decode()
+
+
+def select_all(model: str) -> str:
+    return "select * from " + ".".join(part if part.isidentifier() else f'"{part}"' for part in model.split("."))

@@ -14,6 +14,7 @@ from tidemill.core.durations import format_elapsed
 from tidemill.store.queries.glances import Glance
 from tidemill.store.queries.history import MOST_COUNTED
 from tidemill.store.queries.sketches import Sketch
+from tidemill.web.guide import guide_of
 from tidemill.web.outlook import track
 
 STAGES = {"sync": "arrow-down-to-line", "transform": "shuffle", "index": "text-search", "deliver": "send"}
@@ -75,6 +76,7 @@ def environment(**options: Any) -> Environment:
     made = Environment(**options)
     made.globals |= {"icon": icon, "shape": shape, "url": reverse, "zip": zip, "STAGES": STAGES, "TONES": TONES}
     made.globals["track"] = track
+    made.globals["guide_of"] = guide_of
     made.globals["static"] = lambda path: f"{settings.STATIC_URL}{path}"
     made.filters |= {"number": number, "capped": capped, "counted": counted, "elapsed": format_elapsed}
     made.filters |= {"label": label, "titled": titled, "labelled": labelled}

@@ -1,6 +1,7 @@
 import "./controls.js";
 import "./forms.js";
 import "./keys.js";
+import "./reveal.js";
 import "./when.js";
 import { refresh } from "./live.js";
 

@@ -11,7 +11,7 @@ htmx.registerExtension("tidemill", {
   // A form that someone is filling in is theirs until they send it or leave it.
   htmx_before_morph_node: (node) => !(polling && node.hasAttribute("data-editing")),
   htmx_before_morph_attr: (node, { attrName, newValue }) =>
-    !((attrName === "open" && newValue === null) || (attrName === "value" && node === document.activeElement)),
+    !((attrName === "open" && newValue === null) || (attrName === "value" && node === document.activeElement && !node.matches("button"))),
 });
 
 /** `history` is "pushState" or "replaceState". With a `body` it is a POST. Resolves to whether the page changed. */

@@ -1,0 +1,45 @@
+"""How a model's cache stands, from the records that the warehouse keeps."""
+
+from contextlib import closing
+from dataclasses import dataclass
+from datetime import datetime
+
+from tidemill.actions.actor import Actor
+from tidemill.spec.connections.base import WAREHOUSE
+from tidemill.spec.lineage import Catalog, qualified, unqualified
+from tidemill.store.models import Role, Workspace
+from tidemill.store.runtime import runtime_of
+
+
+@dataclass
+class CacheState:
+    built: datetime
+    built_in_full: datetime
+    # The tables that it reads which have been written since.
+    behind: list[str]
+
+
+def cache_states(actor: Actor, workspace: Workspace, connection: str = WAREHOUSE) -> dict[str, CacheState]:
+    """By model, for the caches on that connection which have been built."""
+    from tidemill.warehouse.base import SqlWarehouse
+
+    actor.require(Role.MEMBER if connection == WAREHOUSE else Role.ADMIN, workspace, f"look at {connection}")
+    runtime = runtime_of(workspace)
+    caches = {name: m.cache for name, m in runtime.models.items() if m.cache and m.cache.connection == connection}
+    if not caches:
+        return {}
+    with runtime.masking(), closing(runtime.warehouse(connection)) as warehouse:
+        records = warehouse.records() if isinstance(warehouse, SqlWarehouse) else {}
+    catalog, states = Catalog(runtime.models), {}
+    written = {qualified(table, connection): record.written for table, record in records.items()}
+    # A cache that is kept in another schema is read by its model's name.
+    written |= {
+        qualified(name, connection): written.get(qualified(cache.table(name), connection))
+        for name, cache in caches.items()
+    }
+    for name, cache in caches.items():
+        if (record := records.get(cache.table(name))) and record.build and (built := record.written):
+            inputs = sorted(catalog.expand(runtime.models[name].reads, name))
+            behind = [unqualified(table) for table in inputs if (written.get(table) or built) > built]
+            states[name] = CacheState(built, record.build.full_at, behind)
+    return states
