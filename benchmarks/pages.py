@@ -37,6 +37,7 @@ def project_file(count):
         stage = ("sync", "transform", "index", "deliver")[n % 4]
         minutes = "*" if n % 200 == 0 else n // 4 % 60
         when = {"after": f"job_{n - 1}"} if n % 4 else {"cron": f"{minutes} {','.join(map(str, hours))} * * *"}
+        when |= {"due": "30m"} if stage == "deliver" else {}
         title = f"Quarterly reconciliation of regional ledger number {n}" if n % 3 else f"Job {n}"
         step = {"sql": f"select {n}", "connection": "other" if n == 7 else "warehouse"}
         jobs[f"job_{n}"] = {"title": title, "stage": stage, **when, "steps": {"work": step}}
@@ -92,6 +93,7 @@ def addresses(runs):
         *((f"/w/main/{page}", PAGE_MS) for page in pages),
         *((f"/w/main/schedule{query}", SCHEDULE_MS) for query in days),
         *((f"/api/v1/workspaces/main/{path}", PAGE_MS) for path in lists),
+        ("/api/v1/workspaces/main/forecast", SCHEDULE_MS),
     ]
 
 

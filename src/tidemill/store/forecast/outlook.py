@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from functools import lru_cache
 
+from django.core.signals import request_finished, request_started
 from django.db import connection
 from django.db.models import Count, Max
 
@@ -20,6 +21,7 @@ from tidemill.core.states import Status
 from tidemill.store.forecast.scenes import load_scene
 from tidemill.store.models import AuditEntry, Run, Workspace
 from tidemill.store.queries.glances import glance_at
+from tidemill.store.wakeup import give_way
 
 log = logging.getLogger(__name__)
 
@@ -28,6 +30,7 @@ PATIENCE = 0.2
 NEAR, FAR = 5.0, timedelta(minutes=10)
 # A pass that outlasts `PATIENCE` is followed by a rest so many times as long.
 REST = 4
+SLICE = 0.001
 NOT_YET = "The forecast is being worked out."
 
 
@@ -43,6 +46,10 @@ class _Shelf:
 
 
 _shelf = _Shelf()
+# The threads that are answering a request.
+_serving: set[int] = set()
+request_started.connect(lambda **_: _serving.add(threading.get_ident()), weak=False)
+request_finished.connect(lambda **_: _serving.discard(threading.get_ident()), weak=False)
 
 
 def forecasts(workspace: Workspace, patience: float | None = PATIENCE) -> list[Forecast]:
@@ -107,10 +114,25 @@ def _mark() -> object:
     return runs, Run.objects.aggregate(Max("id")), AuditEntry.objects.aggregate(Max("id"))
 
 
+class _Courtesy:
+    """Once nobody is waiting for a pass any more, it takes only a small share of the time that pages want."""
+
+    def __init__(self, since: float) -> None:
+        self._resumed = since
+
+    def __call__(self) -> None:
+        give_way()
+        if (worked := time.monotonic() - self._resumed) > SLICE:
+            if _serving:
+                time.sleep(min(worked, 2 * SLICE) * 2 * REST)
+            self._resumed = time.monotonic()
+
+
 def _refresh() -> None:
     began = time.monotonic()
     try:
         scene = load_scene()
+        scene.pause = _Courtesy(began + PATIENCE)
         starts = {job: scene.next_start(job) for job in scene.jobs if job.plan.awaited}
         for job in sorted(starts, key=lambda job: starts[job] or scene.now):
             _work_out(scene, job, starts[job])
