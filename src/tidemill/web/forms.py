@@ -165,7 +165,8 @@ class Form:
     def _group(
         self, model: type[BaseModel], field: Field, path: str, above: tuple[type, ...], *, optional: bool = False
     ) -> Group:
-        group = Group(**vars(field) | {"widget": "group"}, optional=optional)
+        field.widget = "group"
+        group = Group(**vars(field), optional=optional)
         defaults = field.default if isinstance(field.default, dict) else {}
         for attribute, info in model.model_fields.items():
             # A single choice, such as a connection's kind, is no question.

@@ -8,7 +8,7 @@ from statistics import fmean
 
 from tidemill.core.graph import logical_order, reach, reverse
 
-WIDTH, HEIGHT, ACROSS, DOWN = 164, 68, 208, 88
+WIDTH, HEIGHT, ACROSS, DOWN = 176, 68, 220, 88
 MARGIN, HEADING, LANE = 20, 32, 16
 UNLINKED_ACROSS = 3
 

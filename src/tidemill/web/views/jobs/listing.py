@@ -1,5 +1,7 @@
 """The list of jobs, what it does to several at once, and removing one."""
 
+from collections.abc import Callable
+
 from django.db import transaction
 from django.http import HttpResponse
 from django.shortcuts import redirect
@@ -17,6 +19,7 @@ from tidemill.web.visit import Visit, action, form_page, page
 ROWS = 50
 # Stands for the owner of a job from the files.
 OPERATOR = "Operator"
+CHANGES: dict[str, Callable[..., object]] = {"pause": pause_job, "resume": resume_job, "run": run_job}
 
 
 @page
@@ -46,7 +49,7 @@ def jobs(visit: Visit) -> HttpResponse:
 @action
 def change_selected(visit: Visit) -> HttpResponse:
     visit.actor.require(Role.ADMIN, visit.workspace, "run, pause or resume jobs")
-    change = {"pause": pause_job, "resume": resume_job, "run": run_job}.get(visit.text("do"))
+    change = CHANGES.get(visit.text("do"))
     if not change or not (names := visit.request.POST.getlist("job")):
         raise BadInput("Select some jobs, then choose Run, Pause or Resume.")
     with transaction.atomic():

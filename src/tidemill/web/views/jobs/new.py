@@ -119,7 +119,7 @@ def _prefilled(visit: Visit) -> dict[str, Any]:
         "sql": sql,
         "steps": {"first": {"sql": sql}},
         "sync": sync,
-        "index": query | {"text": {"": None}},
+        "index": query | {"text": {"": 1}},
         "deliver": query | {"to": [{"via": mailers[0]} if len(mailers) == 1 else {}]},
     }
 

@@ -25,7 +25,7 @@ SETTINGS = {
     "title": Hint(description="Shown to people. Default: the name"),
     "catch_up": Hint(description="Which missed slots still run"),
     "timeout": Hint(label="Time limit"),
-    "webhook": Hint(label="Start by webhook", description="`tidemill webhook JOB` makes its secret"),
+    "webhook": Hint(label="Start by webhook", description="The command tidemill webhook makes its secret"),
     "on_files": Hint(label="Start on new files"),
 }
 

@@ -19,7 +19,7 @@ function append(button) {
   const field = document.getElementById(button.dataset.appends);
   const word = /[,"]/.test(button.value) ? `"${button.value.replaceAll('"', '""')}"` : button.value;
   field.value = [field.value.trim().replace(/,$/, ""), word].filter(Boolean).join(", ");
-  unsaved.add(field.form.id);
+  for (const type of ["input", "change"]) field.dispatchEvent(new Event(type, { bubbles: true }));
 }
 
 document.addEventListener("click", (event) => {
@@ -41,8 +41,7 @@ document.addEventListener("click", (event) => {
 
 document.addEventListener("input", ({ target }) => target.form?.matches(".definition") && unsaved.add(target.form.id));
 document.addEventListener("submit", ({ target }) => {
-  sent = { id: target.id, redraws: false };
-  unsaved.delete(target.id);
+  sent = { id: target.id, redraws: false, changed: unsaved.delete(target.id) };
 });
 document.addEventListener("change", ({ target }) => {
   if (!target.matches("[data-redraws]")) return;
@@ -69,7 +68,7 @@ document.addEventListener("page:changed", ({ detail }) => {
     form.reset();
     // The server never sends a secret back.
     for (const [field, value] of secrets) field.value = value;
-    if (form.matches("[data-unsaved]")) unsaved.add(form.id);
+    if (form.matches("[data-unsaved]") && sent?.changed) unsaved.add(form.id);
     const wrong = [...form.querySelectorAll("[data-wrong], [role=alert]")].find((each) => each.offsetParent);
     (wrong?.parentElement.querySelector(":scope > [aria-invalid]") ?? wrong)?.focus({ preventScroll: true });
     wrong?.scrollIntoView({ block: "center" });

@@ -136,7 +136,7 @@ document.addEventListener("click", ({ target }) => {
 
 function reveal() {
   const canvas = flow()?.parentElement;
-  const step = canvas?.querySelector("[aria-current]") ?? canvas?.querySelector(".node--failed");
+  const step = canvas?.querySelector("[aria-current]") ?? canvas?.querySelector(".node--failed") ?? canvas?.querySelector(".node");
   if (!step) return;
   const [view, box] = [canvas, step].map((each) => each.getBoundingClientRect());
   const by = (low, high) => (box[low] < view[low] || box[high] > view[high] ? (box[low] + box[high] - view[low] - view[high]) / 2 : 0);
