@@ -62,6 +62,10 @@ def forks():
     with multiprocessing.get_context("fork").Pool(2) as pool:
         print(sum(pool.map(abs, [-1, -2])))
 
+def reports(context):
+    context.progress(0.5, rows=1e30, fraction="0.5")
+    context.warn(ValueError("odd"))
+
 async def awaits():
     open("awaited", "w").close()
 
@@ -81,12 +85,14 @@ PYTHON = [
     "clean",
     "forks",
     "awaits",
+    "reports",
     "tables",
     "absent",
 ]
 JOBS = """
   stuck: {steps: {it: {python: "tasks:stuck", timeout: 1s}}}
   leaks: {steps: {first: {python: "tasks:leaks"}, then: {python: "tasks:clean", needs: first}}}
+  shadowed: {steps: {it: {python: "email:go"}}}
   edited: {steps: {it: {python: "edited:it"}}}
   tree:
     steps:
@@ -275,3 +281,16 @@ def test_cancel_stops_a_postgres_query_and_rolls_it_back(project, postgres_url):
         assert not sleeping()
         assert db.execute("select to_regclass('half')").fetchone() == (None,)
     assert command.wait() == 1
+
+
+def test_progress_and_warnings_of_any_type_do_not_upset_the_scheduler(served):
+    run = served.run("reports")
+    assert (run["status"], run["warnings"]) == ("succeeded", ["it: odd"])
+    assert "met a fault" not in served.log
+
+
+def test_a_file_with_the_name_of_a_loaded_module_is_explained(served):
+    file = served.write("email.py", "def go(): pass")
+    error = served.run("shadowed")["error"]
+    file.unlink()
+    assert error == "it: Python has a module of its own named email. Rename email.py."

@@ -35,9 +35,18 @@ class StepContext:
         self.interval_start: datetime = order.interval_start
         self.interval_end: datetime = order.interval_end
         self.logger = self.log = logging.getLogger("step")
-        self.warn = context.warn
-        self.progress = context.progress
         self._context = context
+
+    def warn(self, text: object) -> None:
+        self._context.warn(str(text))
+
+    def progress(self, text: object = "", *, rows: float | None = None, fraction: float | None = None) -> None:
+        # The scheduler reads and stores these, so a wrong type must fail here, in the step.
+        self._context.progress(
+            str(text).encode(errors="backslashreplace").decode().replace("\0", ""),
+            rows=None if rows is None else min(max(int(rows), 0), sys.maxsize),
+            fraction=None if fraction is None else min(max(0.0, float(fraction)), 1.0),
+        )
 
     @property
     def warehouse(self) -> "Tables":
@@ -68,12 +77,16 @@ def run(step: PythonStep, context: Context) -> Result:
     except TidemillError:
         raise
     except BaseException as error:
-        frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename.startswith(project)]
+        frames = [frame for frame in traceback.extract_tb(error.__traceback__) if _is_own(frame.filename, project)]
         where = f" ({Path(frames[-1].filename).relative_to(project)}, line {frames[-1].lineno})" if frames else ""
         ours = error.__traceback__
         context.log("".join(traceback.format_exception(type(error), error, ours and ours.tb_next)).rstrip(), "ERROR")
         raise TidemillError(f"{type(error).__name__}: {error}{where}") from None
     return Result()
+
+
+def _is_own(path: str, project: str) -> bool:
+    return f"{path}/".startswith(f"{project}/") and "site-packages" not in path
 
 
 def nothing() -> None:
@@ -97,6 +110,9 @@ def _find(target: str) -> tuple[Callable[..., Any], bool]:
             raise
         raise TidemillError(f"There is no {module_name.replace('.', '/')}.py in the project folder.") from None
     if not callable(function := getattr(module, name, None)):
+        own = Path(f"{module_name}.py").absolute()
+        if own.is_file() and str(own) != getattr(module, "__file__", None):
+            raise TidemillError(f"Python has a module of its own named {module_name}. Rename {module_name}.py.")
         functions = [key for key, value in vars(module).items() if inspect.isfunction(value)]
         raise TidemillError(f"{module.__file__} has no function '{name}'. {suggest(name, functions)}")
     parameters = list(inspect.signature(function).parameters.values())
@@ -117,7 +133,7 @@ def _import_from(project: str) -> None:
     )
 
     def hook(path: str) -> Any:
-        if not f"{path}/".startswith(f"{project}/") or "site-packages" in path:
+        if not _is_own(path, project):
             raise ImportError
         return finder(path)
 
