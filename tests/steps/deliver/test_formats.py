@@ -126,3 +126,9 @@ def test_when_it_is_skipped(mill, options, reason):
 def test_mistakes(mill, path, options, words):
     with pytest.raises(BadInput, match=words):
         deliver(mill, path, **{"query": "select 1"} | options)
+
+
+def test_the_last_moment_of_a_day_stays_in_that_day(mill):
+    deliver(mill, "r.xlsx", query="select timestamp '2027-01-04 23:59:59.999999' as a, time '23:59:59' as b")
+    moment, clock = (cell.value for cell in openpyxl.load_workbook(mill.folder / "out/r.xlsx").active[2])
+    assert (moment, str(clock)) == ("2027-01-04 23:59:59.999999", "23:59:59")

@@ -7,7 +7,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable
-from datetime import date, datetime
+from datetime import date, datetime, time
 from decimal import Decimal
 from pathlib import Path
 from typing import Any
@@ -24,6 +24,8 @@ from tidemill.warehouse.json import as_text
 MAX_ROWS, MAX_COLUMNS, MAX_TEXT, MAX_NAME = 1_048_575, 16_384, 32_767, 31
 # A spreadsheet keeps 15 digits, and counts days wrongly before this one.
 DIGITS, FIRST_DAY = 15, date(1900, 3, 1)
+# It shows a later time as midnight of the next day.
+LAST_MOMENT = time(23, 59, 59, 500_000)
 LARGEST: int = 10**DIGITS
 Write = Callable[[int, int, Any], object]
 
@@ -81,7 +83,7 @@ class _Sheet:
             pattern = "yyyy-mm-dd" if types.is_date(kind) else "yyyy-mm-dd hh:mm:ss"
             return self._typed(sheet.write_datetime, pattern, _fits_calendar)
         if types.is_time(kind):
-            return self._typed(sheet.write_datetime, "hh:mm:ss", lambda value: not isinstance(value, str))
+            return self._typed(sheet.write_datetime, "hh:mm:ss", _fits_calendar)
         return lambda row, column, value: self._text(row, column, as_text(value) or "")
 
     def _typed(self, write: Callable[..., object], pattern: str | None, fits: Callable[[Any], bool]) -> Write:
@@ -111,8 +113,12 @@ def _fits_digits(number: int | Decimal) -> bool:
     return abs(number) < LARGEST and Decimal(f"{float(number):.{DIGITS}g}") == number
 
 
-def _fits_calendar(value: date | str) -> bool:
-    return not isinstance(value, str) and (value.date() if isinstance(value, datetime) else value) >= FIRST_DAY
+def _fits_calendar(value: date | time | str) -> bool:
+    if isinstance(value, datetime):
+        return _fits_calendar(value.date()) and _fits_calendar(value.time())
+    if isinstance(value, time):
+        return value < LAST_MOMENT
+    return not isinstance(value, str) and value >= FIRST_DAY
 
 
 def _width(name: str, first: pa.ChunkedArray) -> float:
