@@ -216,3 +216,33 @@ def test_help_loads_nothing_heavy():
     imports = subprocess.run([sys.executable, "-X", "importtime", "-m", "tidemill", "--help"], capture_output=True)
     assert b"Commands:" in imports.stdout
     assert not re.findall(rb"\| +(django|pyarrow|duckdb|sqlglot|ruamel|rich)\b", imports.stderr)
+
+
+def test_retry_takes_in_a_mended_connection(project):
+    text = (
+        "connections: {drop: {kind: files, path: %s}}\njobs: {load: {sync: {from: drop, tables: {t: {path: t.csv}}}}}"
+    )
+    project.write("data/t.csv", "n\n1\n")
+    project.define(text % "dada")
+    failed = project.json("run", "load", status=1)
+    project.define(text % "data")
+    assert project.json("retry", failed["id"])["rows"] == 1
+
+
+def test_a_backfill_counts_only_its_slots(project):
+    project.define("jobs: {a: {cron: '@daily', steps: {it: {shell: date}}}, b: {after: a, steps: {it: {shell: date}}}}")
+    said = project("backfill", "a", "--from", "2026-03-07", "--to", "2026-03-08").stderr
+    assert [line[:5] for line in said.splitlines() if "succeeded" in line] == ["[1/2]", "[2/2]", "b: ru"]
+
+
+def test_odd_arguments_give_no_traceback(project):
+    assert "not valid UTF-8" in project("sql", "select '\udce9'", status=2).stderr
+    assert project.json("next", "@yearly", "--count", 10_000)[-1] == "9900-01-01T00:00:00Z"
+
+
+def test_a_command_that_is_refused_leaves_no_run_behind(project):
+    project.define("jobs: {a: {steps: {it: {shell: date}}}}")
+    project.env["TIDEMILL_WORKERS"] = "0"
+    project("run", "a", status=2)
+    del project.env["TIDEMILL_WORKERS"]
+    assert project.json("runs") == []

@@ -75,7 +75,7 @@ def cancel_run(actor: Actor, workspace: Workspace, run_id: int) -> Run:
     actor.require(Role.ADMIN, workspace, "cancel a run")
     run = find_run(workspace, run_id)
     if run.ended:
-        raise Conflict(f"Run {run.id} has already ended: it is {run.status}.")
+        raise Conflict(f"Run {run.id} has already ended ({run.status}).")
     cancel_runs(actor, workspace, [run.id])
     return run
 

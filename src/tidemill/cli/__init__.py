@@ -30,6 +30,8 @@ def main() -> None:
         import_module(f"tidemill.cli.{module}")
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
+        if any("\udc80" <= character <= "\udcff" for argument in sys.argv[1:] for character in argument):
+            raise BadInput("An argument is not valid UTF-8. Set the terminal, or save the script, to UTF-8.")
         app(prog_name="tidemill")
     except BrokenPipeError:  # as in `tidemill logs 12 | head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

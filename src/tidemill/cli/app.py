@@ -71,8 +71,9 @@ def enter(*, apply: bool = False) -> tuple["Actor", "Workspace"]:
 
     from tidemill.actions.actor import COMMAND_LINE
     from tidemill.actions.apply import apply_files, project_workspace
-    from tidemill.presence import find_server
+    from tidemill.presence import find_server, worker_limit
 
+    worker_limit()  # a bad one must stop the command before it has queued a run
     if project_workspace() is None or (apply and (not (server := find_server(home)) or server.watching)):
         apply_files(COMMAND_LINE, if_changed=True)
     workspace = COMMAND_LINE.workspace(Options.workspace) if Options.workspace else project_workspace()

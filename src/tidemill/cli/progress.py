@@ -21,7 +21,7 @@ MOST_SHOWN = 12
 class Progress:
     def __init__(self, total: int = 1) -> None:
         """With a total over one, as in a backfill, it counts runs and leaves their steps out."""
-        self._total = total
+        self._total, self._slots = total, 0
         self._ended: set[int] = set()
         self._told: dict[tuple[int, str], tuple[object, float]] = {}
         self._live: Live | None = None
@@ -42,7 +42,8 @@ class Progress:
                     under_way += self._update(run, step.name, state, f"  {name}: {_step_line(step)}", lasting=False)
             if run.ended:
                 self._ended.add(run.id)
-                done = f"[{len(self._ended)}/{self._total}] " if self._total > 1 else ""
+                self._slots += (counted := self._total > 1 and run.slot is not None)
+                done = f"[{self._slots}/{self._total}] " if counted else ""
                 self._print(f"{done}{name}: {_run_line(run)}", COLOURS.get(run.status))
         if sys.stderr.isatty():
             self._draw(under_way)

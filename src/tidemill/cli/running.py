@@ -50,7 +50,7 @@ def retry(
     as_json: AsJson = False,
 ) -> None:
     """Run again what failed or was blocked in a run."""
-    actor, workspace = enter()
+    actor, workspace = enter(apply=True)  # the fix may be to a connection
     from tidemill.actions.runs import retry_run
 
     attend(actor, workspace, retry_run(actor, workspace, run, step), as_json)

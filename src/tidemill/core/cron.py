@@ -37,6 +37,8 @@ FIELDS = {
 }
 WEEKDAYS = ["sun", "mon", "tue", "wed", "thu", "fri", "sat"]
 LONGEST = 500
+# Far enough from the end of the calendar that the search for one more slot stays within it.
+LAST_YEAR = 9900
 
 
 @lru_cache(maxsize=4096)
@@ -76,6 +78,8 @@ class Schedule:
     def starts(self, after: datetime) -> Iterator[datetime]:
         """The slots strictly after an instant, in order, in UTC."""
         for instant in self._candidates(after):
+            if instant.year > LAST_YEAR:
+                return
             if instant > after:
                 yield (after := instant)
 
