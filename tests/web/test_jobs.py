@@ -257,6 +257,9 @@ def test_steps_are_linked_added_renamed_and_removed(served, windows):
     page.get_by_role("button", name="Tidy").click()
     until(lambda: node(page, "a").bounding_box() == tidy)
 
+    page.get_by_label("Zoom out").click()
+    assert node(page, "a").bounding_box()["width"] < tidy["width"]
+
     page.get_by_text("Add step").click()
     page.get_by_role("link", name="HTTP").click()
     page.get_by_label("Name", exact=True).fill("tell")

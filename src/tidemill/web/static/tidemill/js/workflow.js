@@ -129,8 +129,12 @@ document.addEventListener("click", ({ target }) => {
     moved.clear();
     refresh();
   } else if (target.closest("[data-zooms]")) {
+    const canvas = flow().parentElement;
+    const [x, y] = [canvas.clientWidth / 2, canvas.clientHeight / 2];
+    const middle = [canvas.scrollLeft + x, canvas.scrollTop + y].map((pixels) => pixels / ZOOMS[zoom]);
     zoom = Math.min(Math.max(zoom + Number(target.closest("[data-zooms]").dataset.zooms), 0), ZOOMS.length - 1);
     document.documentElement.style.setProperty("--flow-zoom", ZOOMS[zoom]);
+    canvas.scrollTo(middle[0] * ZOOMS[zoom] - x, middle[1] * ZOOMS[zoom] - y);
   }
 });
 
