@@ -22,7 +22,7 @@ def test_a_failure_puts_a_delivery_at_risk_at_every_door_and_alerts_early(projec
         """)
         project.up()
         assert project.get("/forecast")[0]["reason"] == "report has succeeded 0 of the 3 times that an estimate needs."
-        for job in ("load", "report") * 3:
+        for job in ("load", "report") * 4:  # a pace needs three runs before its own
             run = project.run(job)
         [answer] = until(lambda: [each for each in project.get("/forecast") if each["expected"]])
         assert timedelta(0) < datetime.fromisoformat(answer["expected"]) - slot < timedelta(minutes=1)
