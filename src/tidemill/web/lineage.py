@@ -9,7 +9,7 @@ from tidemill.core.graph import reach, reverse
 from tidemill.spec.lineage import Catalog
 from tidemill.spec.models import Model
 from tidemill.store.queries.glances import Glance
-from tidemill.web.layout import lay_out
+from tidemill.web.layout import HEIGHT, WIDTH, lay_out
 
 MOST_NODES = 150
 
@@ -26,6 +26,7 @@ class Drawing:
     edges: list[str]
     # Only the nearest are drawn.
     cut: bool
+    node: tuple[int, int] = WIDTH, HEIGHT
 
 
 def graph_of(models: Mapping[str, Model], jobs: Mapping[str, Glance]) -> dict[Node, list[Node]]:
