@@ -114,7 +114,7 @@ def serving(folder):
                 family |= {
                     p for p in psutil.process_iter(["cmdline"]) if str(folder) in " ".join(p.info["cmdline"] or ())
                 }
-                peak[0] = max(peak[0], sum(p.memory_info().rss for p in family) >> 20)
+                peak[0] = max(peak[0], sum(p.memory_full_info().pss for p in family) >> 20)
             time.sleep(0.5)
 
     with subprocess.Popen([TIDEMILL, "-C", folder, "up", "--port", str(port)], stdout=subprocess.DEVNULL) as server:
@@ -189,7 +189,7 @@ def main():
         if options.peer:
             line += f"   dlt {(theirs := statistics.median(pair[1] for pair in pairs)):7.3f} s   {theirs / ours:.2f}x"
         print(line)
-    print(f"peak memory (RSS) of all processes together: {peak[0]} MB")
+    print(f"peak memory (PSS) of all processes together: {peak[0]} MB")
 
 
 if __name__ == "__main__":

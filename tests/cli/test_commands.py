@@ -182,7 +182,16 @@ def test_sql_gives_every_value_exactly(project):
     assert project("sql", query, "--json").stdout == (
         '[{"id":9007199254740993,"d":1234567.123456789012345678,"n":"NaN","id_2":1}]\n'
     )
+    assert project.json("sql", "select unnest([time '24:00', time '08:00', null]) t") == [
+        {"t": time} for time in ("24:00:00", "08:00:00", None)
+    ]
     assert project("sql", "select chr(27) || '[31m[b]x' as text").stdout == "text\n[b]x\n"
+
+
+def test_a_setting_for_a_cluster_is_refused_rather_than_ignored(project):
+    project.define("")
+    project.env["TIDEMILL_BROKER_URL"] = "redis://127.0.0.1"
+    assert "runs on one machine" in project("jobs", status=2).stderr
 
 
 def test_next_needs_no_project(project):

@@ -3,6 +3,7 @@ from datetime import timedelta
 import pytest
 
 from tests.support.board import Rehearsal, at
+from tidemill.core.board import Board
 from tidemill.core.states import Cause, JobState, Trigger
 
 
@@ -112,6 +113,20 @@ class TestDelivery:
         for name in ("shop", "marts", "report"):
             day.end(name)
         assert day.history("report")[0].status == "succeeded"
+
+    def test_a_command_that_mends_its_source_also_sends_it(self):
+        day = self.morning()
+        day.go_to("09:00")
+        day.fail("shop")
+        [report] = day.history("report")
+        day.board = Board(8, day.ids.__next__, only=[day.jobs["shop"].id])
+        report.job.runs.clear()
+        day.board.define(day.jobs.values())
+        day.board.add(report)
+        day.request("shop")
+        for name in ("shop", "marts", "report"):
+            day.end(name)
+        assert report.status == "succeeded"
 
     def test_it_fails_as_stale_at_its_next_slot_which_then_runs(self):
         day = self.morning()

@@ -13,7 +13,9 @@ def test_the_demo_from_end_to_end(project, windows, tmp_path):
     assert page.evaluate("getComputedStyle(document.querySelector('.app')).display") == "grid"
     stages = {"Sync": "Orders", "Transform": "Sales marts", "Index": "Customer search", "Deliver": "Daily revenue"}
     for stage, job in stages.items():
-        expect(page.get_by_role("region", name=stage).get_by_role("link", name=job)).to_contain_text("Succeeded")
+        expect(page.get_by_role("region", name=stage, exact=True).get_by_role("link", name=job)).to_contain_text(
+            "Succeeded"
+        )
 
     page.locator("#job-revenue").click()
     page.locator("#outcome").get_by_role("link").click()

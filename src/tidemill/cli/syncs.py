@@ -185,7 +185,8 @@ def preview_table(
 
 
 def _read_options(text: str) -> dict[str, Any]:
-    from ruamel.yaml import YAML, YAMLError
+    from ruamel.yaml import YAML
+    from ruamel.yaml.error import YAMLError
 
     with suppress(YAMLError):
         if isinstance(options := YAML(typ="safe").load(text), dict):

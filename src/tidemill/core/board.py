@@ -229,7 +229,7 @@ class Board:
         elif run.admitted:
             self.agenda.wake(job, run.deadline)
         elif not self._in_reach(job):
-            self._say(run, FOR_THE_SCHEDULER)
+            self._say(run, run.reason if run.stalled else FOR_THE_SCHEDULER, run.stalled)
         elif self._others_allow(run, now) and self._grid_allows(run, now):
             self._say(run, FOR_A_WORKER)
             self._flow.admit(run, now)
@@ -339,6 +339,9 @@ class Board:
                 follower.owed_to = job.name
                 self.changes.jobs[follower] = None
                 self._reach_for(follower)
+            for waiting in self.family.all_downstream(job):
+                if waiting.runs and waiting.runs[0].stalled:  # this may be the help that it needed
+                    self._reach_for(waiting)
         held = job.workspace.held
         charge(run, now, self.changes)
         if job.workspace.held != held:

@@ -28,6 +28,7 @@ from tidemill.steps.order import WorkOrder
 from tidemill.steps.python import forget_project
 
 PROGRESS_EVERY = 0.25
+LONG = 0.5
 # In the units of ru_maxrss. A worker that has once been this large gives its memory back by leaving.
 LARGEST = 512 * (1 << 20 if sys.platform == "darwin" else 1 << 10)
 
@@ -81,7 +82,7 @@ class Worker:
         self._channel.send(Started(datetime.now(UTC)))
         self._capture.begin(attempt_log(order, workspace))
         self._context, self._progress_at = Context(order, workspace, self), 0
-        before, pid = _surroundings(), os.getpid()
+        before, pid, began = _surroundings(), os.getpid(), time.monotonic()
         outcome, extracts = perform(self._context)
         if os.getpid() != pid:  # the step forked, and its child came back here
             os._exit(0)
@@ -90,6 +91,8 @@ class Worker:
         tidy = not step_kinds[order.kind].reaches_host or (
             order.kind == "python" and not outcome.cause and _surroundings() == before
         )
+        if time.monotonic() - began > LONG and (arrow := sys.modules.get("pyarrow")):
+            arrow.default_memory_pool().release_unused()  # the next step may be the warehouse's turn to need it
         small = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss < LARGEST
         self._channel.send(Done(outcome, extracts, reusable=tidy and small))
 

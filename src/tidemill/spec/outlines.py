@@ -67,4 +67,4 @@ def preview(sql: str) -> str:
 def _type(steps: list[Step]) -> JobType:
     if all(isinstance(step, CacheStep | DropCacheStep) for step in steps):
         return "incremental cache" if any(isinstance(s, CacheStep) and s.incremental for s in steps) else "cache"
-    return "custom SQL" if all(isinstance(step, SqlStep) for step in steps) else "workflow"
+    return "custom SQL" if len(steps) == 1 and isinstance(steps[0], SqlStep) else "workflow"

@@ -1,6 +1,7 @@
 """Opens a project's state. Nothing may import the models before `open_state` has run."""
 
 import fcntl
+import os
 from pathlib import Path
 from typing import Any
 
@@ -14,9 +15,12 @@ from tidemill.store import settings as base
 from tidemill.store.vault import load_keys
 
 BUSY_SECONDS = 30
+FOR_A_CLUSTER = ("TIDEMILL_DATABASE_URL", "TIDEMILL_BROKER_URL", "TIDEMILL_STORAGE_URL")
 
 
 def open_state(home: Home, **more_settings: Any) -> None:
+    if unserved := next((name for name in FOR_A_CLUSTER if os.environ.get(name)), None):
+        raise BadInput(f"{unserved} is set, but this version of Tidemill runs on one machine only. Unset it.")
     home.create()
     database = {
         "ENGINE": "django.db.backends.sqlite3",

@@ -34,6 +34,9 @@ def as_row(parameters: Parameters) -> pa.RecordBatch:
 
 def values(column: pa.Array | pa.ChunkedArray) -> list[Any]:
     """Like `to_pylist`, but a date or time that Python cannot hold, such as infinity, comes as text."""
+    if pa.types.is_time64(column.type):  # Python would wrap 24:00 round to 00:00
+        day = 86400 * {"us": 10**6, "ns": 10**9}[column.type.unit]
+        return ["24:00:00" if scalar.value == day else scalar.as_py() for scalar in column]
     try:
         return list(column.to_pylist())
     except (OverflowError, ValueError):

@@ -58,8 +58,8 @@ class Outlook:
 
     def headline(self, most: int) -> list[Forecast]:
         """The soonest, but never at the cost of one that is at risk."""
-        chosen = sorted(self.answers.values(), key=lambda answer: not answer.at_risk)[:most]
-        return [answer for answer in self.answers.values() if answer in chosen]
+        chosen = sorted(self.answers, key=lambda job: not self.answers[job].at_risk)[:most]
+        return [answer for job, answer in self.answers.items() if job in chosen]
 
     def impact(self, job: str) -> Impact:
         return impact_of(self.workspace, job)

@@ -16,6 +16,7 @@ from tidemill.connectors.files.unpack import scratch_file
 from tidemill.core.errors import TidemillError
 
 PIECE = 8 << 20
+SAMPLE = 1 << 16
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,8 @@ class Delimited:
         stop = len(data) if last else max(data.rfind(b"\n"), data.rfind(b"\r")) + 1
         if not (quote := self.layout.quote) or quote.encode() not in data:
             return stop if stop or last else None
+        if stop and _plainly_quoted(data[:stop], quote.encode(), self.layout.delimiter.encode()):
+            return stop
         edge = re.escape(self.layout.delimiter) + r"\r\n"
         quoted = f"{quote}(?:[^{quote}]++|{quote}{quote})*+"
         # A quote inside a value, as in 5" nail, is only a character.
@@ -138,6 +141,16 @@ class Delimited:
                 if file.tell() >= offset:
                     break
         return line
+
+
+def _plainly_quoted(rows: bytes, quote: bytes, delimiter: bytes) -> bool:
+    """Whether each quote opens or closes a field. Where quotes are few, this is far quicker than the pattern."""
+    if rows.count(quote, 0, SAMPLE) * 30 > SAMPLE:
+        return False
+    parts = rows.split(quote)
+    outside = parts[::2]
+    neighbours = {part[:1] for part in outside[1:]} | {part[-1:] for part in outside[:-1]}
+    return len(parts) % 2 == 1 and neighbours <= {delimiter, b"\r", b"\n", b""}
 
 
 def _end(match: re.Match[bytes] | None) -> int:

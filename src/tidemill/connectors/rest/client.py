@@ -27,10 +27,10 @@ PAUSES, TRIES_WHEN_ASKED = (0.25, 1, 3), 10
 RATE_PAUSES = (1, 4, 15, 45)
 PASSING = (408, 429, 500, 502, 503, 504, *range(520, 530))
 FIXES = {
-    400: "Check the table's 'params'.",
+    400: "Check the request's parameters and body.",
     401: "Check the connection's credentials.",
     403: "Check what the connection's credentials may read.",
-    404: "Check the connection's 'url' and the table's 'path'.",
+    404: "Check the connection's 'url' and the path asked for.",
     429: "Lower the connection's 'rate', or try again later.",
 }
 

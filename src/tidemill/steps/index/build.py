@@ -1,14 +1,15 @@
 """The index step. A row is known by a digest of its values, so only rows that differ are touched."""
 
 import secrets
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from functools import cache
 from pathlib import Path
 
 import msgspec
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
-from tantivy import Document, IndexWriter, Query
+from tantivy import IndexWriter, Query
 from xxhash import xxh3_64_intdigest
 
 from tidemill.core.errors import TidemillError
@@ -22,10 +23,12 @@ from tidemill.warehouse.json import as_texts, distinct_names, json_rows
 
 DIGEST = "digest"
 # Documents are found by a serial number, since random digests would take longer to index than their text.
-DOCUMENTS = pa.schema({DIGEST: pa.uint64(), SERIAL: pa.uint64()})
+DOCUMENTS = pa.schema({DIGEST: pa.uint64(), SERIAL: pa.int64()})
 WRITER_BYTES = 200_000_000
 # Rows are compared with the old index in pieces this large, since each comparison hashes all the old digests.
 PIECE = 250_000
+SLICE = 4000
+_LINES = msgspec.json.Encoder()
 
 
 def run(step: IndexStep, context: Context) -> Result:
@@ -47,7 +50,7 @@ def run(step: IndexStep, context: Context) -> Result:
 
     first = (pc.max(old[SERIAL]).as_py() or 0) + 1
     seen, fresh, keys, added = [pa.array([], pa.uint64())], [old.slice(0, 0)], [], 0
-    for piece in _pieces(reader, PIECE if base else 1):
+    for piece in _pieces(reader, PIECE) if base else _slices(reader):
         rows = json_rows(piece)
         seen.append(digests := pa.array(list(map(xxh3_64_intdigest, rows)), pa.uint64()))
         keys.append(piece.select(key))
@@ -56,7 +59,7 @@ def run(step: IndexStep, context: Context) -> Result:
             piece, digests, rows = piece.take(new), digests.take(new), [rows[number] for number in new.to_pylist()]
         serials = range(first + added, first + added + len(rows))
         _add(writer, layout, piece, rows, serials)
-        fresh.append(pa.table([digests, pa.array(serials, pa.uint64())], schema=DOCUMENTS))
+        fresh.append(pa.table([digests, pa.array(serials, pa.int64())], schema=DOCUMENTS))
         added += len(rows)
         context.progress("Indexing", rows=added)
 
@@ -83,6 +86,13 @@ def _documents(generation: Path | None) -> pa.Table:
     return pq.read_table(generation / DIGESTS) if generation else DOCUMENTS.empty_table()
 
 
+def _slices(reader: pa.RecordBatchReader) -> Iterator[pa.Table]:
+    """Small enough that tantivy's threads never run dry while the next is prepared."""
+    for batch in reader:
+        for start in range(0, batch.num_rows, SLICE):
+            yield pa.Table.from_batches([batch.slice(start, SLICE)])
+
+
 def _pieces(reader: pa.RecordBatchReader, least: int) -> Iterator[pa.Table]:
     batches: list[pa.RecordBatch] = []
     for batch in reader:
@@ -95,20 +105,23 @@ def _pieces(reader: pa.RecordBatchReader, least: int) -> Iterator[pa.Table]:
 
 
 def _add(writer: IndexWriter, layout: Layout, piece: pa.Table, rows: list[bytes], serials: range) -> None:
-    fields = {f"filter{number}": as_texts(piece[name]) for number, name in enumerate(layout.filters)}
+    fields: dict[str, Iterable[object]] = {ROW: rows, SERIAL: serials}
+    fields |= {f"filter{number}": as_texts(piece[name]) for number, name in enumerate(layout.filters)}
     for number, name in enumerate(layout.weights):
-        fields[f"text{number}"] = folded = [text and fold(text) for text in as_texts(piece[name])]
-        if layout.stems:
-            fields[f"stem{number}"] = folded
-    documents = [Document() for _ in rows]
-    for field, texts in fields.items():
-        for document, text in zip(documents, texts, strict=True):
-            if text is not None:
-                document.add_text(field, text)
-    for document, row, serial in zip(documents, rows, serials, strict=True):
-        document.add_bytes(ROW, row)
-        document.add_unsigned(SERIAL, serial)
-        writer.add_document(document)
+        texts = as_texts(piece[name])
+        if not "".join(filter(None, texts)).isascii():
+            texts = [text and fold(text) for text in texts]
+            fields[f"phrases{number}"] = [None if not text or text.isascii() else text for text in texts]
+        fields |= dict.fromkeys([f"text{number}", *([f"stem{number}"] if layout.stems else [])], texts)
+    # As JSON, a document crosses into tantivy in one call.
+    documents = list(map(_document(tuple(fields)), *fields.values()))
+    for line in _LINES.encode_lines(documents).decode().split("\n")[:-1]:
+        writer.add_json(line)
+
+
+@cache
+def _document(fields: tuple[str, ...]) -> type[msgspec.Struct]:
+    return msgspec.defstruct("Document", [(name, object, None) for name in fields], omit_defaults=True, gc=False)
 
 
 def _check(index: Searchable, keys: list[pa.Table], emptied: int) -> None:

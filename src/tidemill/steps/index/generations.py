@@ -29,9 +29,11 @@ class Layout(msgspec.Struct, frozen=True):
     def schema(self) -> tantivy.Schema:
         builder = tantivy.SchemaBuilder()
         builder.add_bytes_field(ROW, stored=True)
-        builder.add_unsigned_field(SERIAL, indexed=True)
+        builder.add_integer_field(SERIAL, indexed=True)
         for number in range(len(self.weights)):
-            builder.add_text_field(f"text{number}", tokenizer_name=PLAIN)
+            builder.add_text_field(f"text{number}", tokenizer_name=PLAIN, index_option="freq")
+            # Positions are dear, and only a word outside ASCII is ever searched for as a phrase.
+            builder.add_text_field(f"phrases{number}", tokenizer_name=PLAIN)
             if self.stems:
                 builder.add_text_field(f"stem{number}", tokenizer_name=STEMMED, index_option="freq")
         for number in range(len(self.filters)):

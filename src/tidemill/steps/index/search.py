@@ -15,8 +15,8 @@ from tidemill.steps.index.snippets import Wanted, snippet
 from tidemill.steps.index.words import WORD, is_unspaced, terms
 
 MAX_WORDS, MAX_TEXT, MAX_DEPTH = 16, 1000, 10_000
-# What a word scores for each way of matching. An exact match adds its BM25 score, which ranks among its like.
-EXACT, OTHER_FORM, PREFIX, TYPO = 4.0, 3.0, 2.0, 1.0
+# What a word scores for each way of matching. An exact match has them all, and its BM25 score besides.
+OTHER_FORM, PREFIX, TYPO = 4.0, 2.0, 1.0
 _ROWS = msgspec.json.Decoder(list[msgspec.Raw])
 
 
@@ -65,28 +65,24 @@ class Searcher:
         return Found(result.count, rows)
 
     def _word(self, word: str) -> Query:
-        weighted = [
-            (Occur.Should, Query.boost_query(Query.disjunction_max_query(self._ways(word, number)), weight))
-            for number, weight in enumerate(self._layout.weights.values())
-        ]
-        return Query.boolean_query(weighted)
+        weights = enumerate(self._layout.weights.values())
+        ways = [way for number, weight in weights for way in self._ways(word, number, weight)]
+        return Query.boolean_query([(Occur.Should, way) for way in ways])
 
-    def _ways(self, word: str, number: int) -> list[Query]:
-        schema, field, parts = self._schema, f"text{number}", terms(word)
-        exact = (
-            Query.phrase_query(schema, field, [*parts])
-            if parts[1:]
-            else Query.term_query(schema, field, parts[0], "freq")
-        )
-        ways = [Query.boolean_query([(Occur.Must, exact), (Occur.Must, Query.const_score_query(exact, EXACT))])]
-        if parts[1:] or is_unspaced(word):
-            return ways
-        near = {PREFIX: Query.fuzzy_term_query(schema, field, parts[0], distance=0, prefix=True)}
-        if typos := typos_allowed(parts[0]):
-            near[TYPO] = Query.fuzzy_term_query(schema, field, parts[0], distance=typos)
-        if self._layout.stems:
-            near[OTHER_FORM] = Query.term_query(schema, f"stem{number}", terms(word, self._layout.language)[0], "basic")
-        return ways + [Query.const_score_query(query, score) for score, query in near.items()]
+    def _ways(self, word: str, number: int, weight: float) -> list[Query]:
+        schema, field, (term, *more) = self._schema, f"text{number}", terms(word)
+        if more:
+            return [Query.boost_query(Query.phrase_query(schema, f"phrases{number}", [term, *more]), weight)]
+        near = {}
+        if not is_unspaced(word):
+            near[PREFIX] = Query.fuzzy_term_query(schema, field, term, distance=0, prefix=True)
+            if typos := typos_allowed(term):
+                near[TYPO] = Query.fuzzy_term_query(schema, field, term, distance=typos)
+            if self._layout.stems:
+                stem = terms(word, self._layout.language)[0]
+                near[OTHER_FORM] = Query.term_query(schema, f"stem{number}", stem, "basic")
+        exact = Query.boost_query(Query.term_query(schema, field, term, "freq"), weight)
+        return [exact, *(Query.const_score_query(query, score * weight) for score, query in near.items())]
 
     def _filter(self, column: str, values: Sequence[str]) -> Query:
         known = [name.lower() for name in self.filters]

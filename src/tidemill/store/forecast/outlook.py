@@ -39,6 +39,7 @@ class _Shelf:
     # By job: what the answer depended on, until when it holds, and the answer.
     answers: dict[int, tuple[object, datetime, Forecast]] = field(default_factory=dict)
     worker: threading.Thread | None = None
+    began: float = 0
     mark: object = None
     fresh_until: float = 0
     rest_until: float = 0
@@ -59,10 +60,11 @@ def forecasts(workspace: Workspace, patience: float | None = PATIENCE) -> list[F
         idle = not (_shelf.worker and _shelf.worker.is_alive())
         if idle and (mark != _shelf.mark or now > _shelf.fresh_until) and now >= _shelf.rest_until:
             _shelf.mark, _shelf.worker = mark, threading.Thread(target=_refresh, name="forecast", daemon=True)
+            _shelf.began = now
             _shelf.worker.start()
         worker = _shelf.worker
-    if worker and (idle or patience is None or not _shelf.rest_until):
-        worker.join(patience)
+    if worker:  # patience counts from the start of the pass, so a long one keeps only its first callers waiting
+        worker.join(None if patience is None else max(_shelf.began + patience - time.monotonic(), 0))
     jobs = [(job.sketch.id, name) for name, job in glance_at(workspace).items() if job.sketch.awaited]
     found = [known[2] if (known := _shelf.answers.get(job)) else Forecast(name, reason=NOT_YET) for job, name in jobs]
     return sorted(found, key=_soonest)
@@ -135,7 +137,10 @@ def _refresh() -> None:
         scene.pause = _Courtesy(began + PATIENCE)
         starts = {job: scene.next_start(job) for job in scene.jobs if job.plan.awaited}
         for job in sorted(starts, key=lambda job: starts[job] or scene.now):
-            _work_out(scene, job, starts[job])
+            try:
+                _work_out(scene, job, starts[job])
+            except Exception:  # one job's must not cost the others theirs
+                log.exception("The forecast of %s failed.", job.name)
     except Exception:
         log.exception("The forecast failed.")
     finally:
