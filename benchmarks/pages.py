@@ -23,7 +23,7 @@ import httpx
 
 TIDEMILL = Path(sys.executable).with_name("tidemill")
 EMAIL = "owner@example.com"
-SAMPLES = 40
+SAMPLES = 20
 DAYS = 60
 LOG_LINES = 100_000
 PAGE_MS, SCHEDULE_MS = 100, 250

@@ -1,6 +1,6 @@
 """Carries the scheduler's records out of the database, and its decisions back in."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import fields
 from datetime import datetime
 from typing import Any
@@ -33,10 +33,16 @@ def _values(row: models.Model, types: dict[str, Any]) -> dict[str, Any]:
     return {name: msgspec.convert(getattr(row, name), kind) for name, kind in types.items()}
 
 
-def load_jobs(known: dict[int, records.Job], now: datetime, read: Mapping[int, Version] = {}) -> list[records.Job]:
+def load_jobs(
+    known: dict[int, records.Job],
+    now: datetime,
+    read: Mapping[int, Version] = {},
+    among: Collection[int] | None = None,
+    pause: Callable[[], None] = lambda: None,
+) -> list[records.Job]:
     """Every job that can have work. Those already known keep their records, and take in their new definitions.
 
-    `read` has versions that need not be read again.
+    `read` has versions that need not be read again. With `among`, only those jobs are loaded.
     """
     workspaces = {job.workspace.id: job.workspace for job in known.values()}
     for space in Workspace.objects.all():
@@ -45,13 +51,15 @@ def load_jobs(known: dict[int, records.Job], now: datetime, read: Mapping[int, V
         else:
             month = month_of(now, space.limits.timezone)
             workspaces[space.id] = records.Workspace(space.id, space.limits, month, used_in(space.id, month))
-    rows = list(Job.objects.filter(Q(removed=False) | Q(id__in=Run.objects.filter(ended=None).values("job"))))
+    live = Job.objects.filter(Q(removed=False) | Q(id__in=Run.objects.filter(ended=None).values("job")))
+    rows = list(live if among is None else live.filter(id__in=among))
     for gone in known.keys() - {row.id for row in rows}:
         known[gone].removed = True
     wanted = {row.version_id for row in rows} - {job.version.id for job in known.values()} - read.keys()
     versions = dict(read) | {pk: version.for_scheduler() for pk, version in JobVersion.objects.in_bulk(wanted).items()}
     jobs = []
     for row in rows:
+        pause()
         if job := known.get(row.id):
             if job.removed:
                 job.schedule, job.next_slot, job.owed_to = None, None, ""

@@ -10,7 +10,7 @@ from tidemill.core.forecast.history import Pace
 from tidemill.core.graph import logical_order, reach, reverse
 from tidemill.core.states import ACTIVE, Status
 from tidemill.store.forecast.histories import history_of
-from tidemill.store.forecast.scenes import load_scene
+from tidemill.store.forecast.scenes import scene_around
 from tidemill.store.models import Job, Run, Workspace
 from tidemill.store.queries.glances import glance_at
 from tidemill.store.queries.runs import StepInfo
@@ -67,7 +67,7 @@ def pace_of(run: Run, steps: list[StepInfo]) -> dict[str, Pace]:
 
 def schedule_effect(job: Job, cron: str | None, zone: str | None, after: list[str]) -> Effect:
     """Of a schedule that has not been saved. Raises `Cycle` if `after` would make one."""
-    scene = load_scene()
+    scene = scene_around(job.workspace, [job.name, *after], downstream=True)
     record = next(each for each in scene.jobs if each.id == job.id)
     return effect_of(
         scene, record, Schedule(cron, zone or record.workspace.limits.timezone) if cron else None, tuple(after)

@@ -18,7 +18,7 @@ from tidemill.core.forecast.changes import Expected, expected_runs
 from tidemill.core.forecast.estimate import Forecast, forecast
 from tidemill.core.forecast.scene import Scene
 from tidemill.core.states import Status
-from tidemill.store.forecast.scenes import load_scene
+from tidemill.store.forecast.scenes import load_scene, scene_around
 from tidemill.store.models import AuditEntry, Run, Workspace
 from tidemill.store.queries.glances import glance_at
 from tidemill.store.wakeup import give_way
@@ -30,7 +30,7 @@ PATIENCE = 0.2
 NEAR, FAR = 5.0, timedelta(minutes=10)
 # A pass that outlasts `PATIENCE` is followed by a rest so many times as long.
 REST = 4
-SLICE = 0.001
+SLICE, LONGEST_PAUSE = 0.005, 0.25
 NOT_YET = "The forecast is being worked out."
 
 
@@ -78,7 +78,7 @@ def day_ahead(
     def work() -> None:
         began = time.monotonic()
         try:
-            scene = load_scene()
+            scene = scene_around(workspace, names, pause=_Courtesy(began + patience))
             jobs = [job for job in scene.jobs if job.workspace.id == workspace.id and job.name in names]
             day.runs = expected_runs(scene, jobs, begin, until)
         finally:
@@ -117,24 +117,27 @@ def _mark() -> object:
 
 
 class _Courtesy:
-    """Once nobody is waiting for a pass any more, it takes only a small share of the time that pages want."""
+    """Once nobody is waiting for a pass any more, it stands still while a request is being answered.
+
+    Sharing the time would not do: each row that a page reads would wait its turn for the interpreter.
+    """
 
     def __init__(self, since: float) -> None:
-        self._resumed = since
+        self._since = since
 
     def __call__(self) -> None:
         give_way()
-        if (worked := time.monotonic() - self._resumed) > SLICE:
-            if _serving:
-                time.sleep(min(worked, 2 * SLICE) * 2 * REST)
-            self._resumed = time.monotonic()
+        if _serving and (now := time.monotonic()) > self._since:
+            while _serving and time.monotonic() < now + LONGEST_PAUSE:
+                time.sleep(SLICE)
+            # Requests that never let up still leave it a little.
+            self._since = time.monotonic() + SLICE * bool(_serving)
 
 
 def _refresh() -> None:
     began = time.monotonic()
     try:
-        scene = load_scene()
-        scene.pause = _Courtesy(began + PATIENCE)
+        scene = load_scene(pause=_Courtesy(began + PATIENCE))
         starts = {job: scene.next_start(job) for job in scene.jobs if job.plan.awaited}
         for job in sorted(starts, key=lambda job: starts[job] or scene.now):
             try:
