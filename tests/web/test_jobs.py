@@ -195,6 +195,20 @@ def test_a_new_cache_and_a_refresh_of_one(served, windows):
     assert stored(served, "some") == {"cache": {"models": ["crm.people"], "refresh": {"where": "id > 1"}}}
 
 
+def test_a_new_cache_does_not_replace_one_saved_meanwhile_unasked(served, windows):
+    page = windows.sign_in(served, "/w/main/jobs/new?type=cache&model=misc.one")
+    page.get_by_label("Name", exact=True).fill("ones")
+    press(page, "Next")
+    theirs = {"sql": "select 1 as n", "cache": {"index": ["n"]}}
+    served.user("admin").put("/definitions/models/misc.one", json={"definition": theirs}).raise_for_status()
+    press(page, "Next")
+    press(page, "Create job")
+    assert stored(served, "misc.one", "models") == theirs
+    expect(page.get_by_text("Someone else has changed the cache of misc.one")).to_be_visible()
+    create(page, "ones")
+    assert stored(served, "misc.one", "models")["cache"] == {}
+
+
 def test_a_new_delivery_index_and_workflow(served, windows):
     page = windows.sign_in(served, "/w/main/jobs/new?type=delivery&sql=select+name+from+raw.people")
     page.get_by_label("Name", exact=True).first.fill("report")

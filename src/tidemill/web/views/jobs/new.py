@@ -7,6 +7,7 @@ from django.shortcuts import redirect
 from pydantic import Field, TypeAdapter
 
 from tidemill.actions.definitions import find_item, save_definition
+from tidemill.core.errors import BadInput
 from tidemill.spec.base import Definition, Name
 from tidemill.spec.cache import Refresh
 from tidemill.spec.connections.base import WAREHOUSE
@@ -15,6 +16,7 @@ from tidemill.spec.index import Index
 from tidemill.spec.job import Job
 from tidemill.spec.models import Cache, Model
 from tidemill.spec.sync import Sync
+from tidemill.store.definitions import Item
 from tidemill.store.queries.jobs import jobs_of
 from tidemill.web.forms import ROOT, Form, Hint
 from tidemill.web.views.jobs import work
@@ -93,6 +95,7 @@ def new_job(visit: Visit) -> HttpResponse:
         types=TYPES,
         trial=trial,
         standing=standing,
+        cache_seen=form.root.posted["cache_seen"],
         source=work.source_of(visit, form) if key == "sync" and tab == "work" else work.Source(),
         picker=picker(visit, when),
     )
@@ -141,6 +144,8 @@ def _form(visit: Visit, models: dict[str, Model]) -> Form:
     if posted.get("for_model", name) != name:
         for key in [key for key in posted if key.startswith((f"{ROOT}.cache.", f"{ROOT}.refresh.", f"{ROOT}.way"))]:
             del posted[key]
+        posted.pop("cache_seen", None)
+    posted.setdefault("cache_seen", _cache_stamp(model))
     stored |= {"way": "refresh", "cache": model.cache.written()} if model and model.cache else {"way": "new"}
     warehouses = work.connections_for(visit, "warehouse")
     hints = work.work_hints(visit, source) | {
@@ -155,6 +160,10 @@ def _form(visit: Visit, models: dict[str, Model]) -> Form:
         "steps.*.sql": work.SQL,
     }
     return Form(Draft, stored, posted, hints=hints)
+
+
+def _cache_stamp(model: Model | None) -> str:
+    return Item(model.cache.written()).stamp if model and model.cache else ""
 
 
 def _quoted(word: str) -> str:
@@ -197,12 +206,25 @@ def _create(visit: Visit, form: Form, when: When) -> bool:
         with form.checking():
             # First, so that the model is left alone if the job will be refused.
             Job.model_validate(job)
-            model, stamp = find_item(visit.workspace, "model", form["model"].value)
-            changed = model | {"cache": form["cache"].value or {}}
-            save_definition(visit.actor, visit.workspace, "model", form["model"].value, changed, stamp)
+            _save_cache(visit, form, form["model"].value)
     elif refresh := form["refresh"].value:
         job["cache"]["refresh"] = {"full": True} if refresh.get("full") else refresh
     return form.save(visit, "job", name, job, ("cache",))
+
+
+def _save_cache(visit: Visit, form: Form, name: str) -> None:
+    """The form has one notice of a cache that someone else has saved since it was drawn."""
+    model, stamp = find_item(visit.workspace, "model", name)
+    posted, now = form.root.posted, _cache_stamp(Model.model_validate(model))
+    if posted["cache_seen"] != now:
+        posted["cache_seen"] = now
+        raise BadInput(
+            f"Someone else has changed the cache of {name} since you began. Look at the model, "
+            "then create the job again to replace their cache with yours."
+        )
+    model["cache"] = form["cache"].value or {}
+    save_definition(visit.actor, visit.workspace, "model", name, model, stamp)
+    posted["cache_seen"] = _cache_stamp(Model.model_validate(model))
 
 
 def _tab_at_fault(form: Form) -> str | None:
