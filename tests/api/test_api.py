@@ -91,3 +91,28 @@ def test_tokens_and_passwords_are_stored_only_as_hashes(served):
     stored = b"".join(path.read_bytes() for path in (served.folder / ".tidemill").glob("state.db*"))
     assert token.encode() not in stored
     assert b"correct horse" not in stored
+
+
+def test_versions_trials_caches_and_usage(served):
+    owner = served.user("owner")
+    first, second = ({"steps": {"it": {"sql": f"select {n}"}}} for n in (1, 2))
+    for definition in (first, second):
+        owner.put("/definitions/jobs/edited", json={"definition": definition}).raise_for_status()
+    assert [each["definition"] for each in served.get("/jobs/edited/versions")] == [second, first]
+    assert [each["id"] for each in served.get("/jobs/edited/versions", before=2)] == [1]
+
+    assert owner.post("/sql/test?limit=2", json={"sql": "from range(9) t(n)"}).json() == [{"n": 0}, {"n": 1}]
+    assert (
+        "Nothing was kept" in owner.post("/sql/test", json={"sql": "create table tried (n int)"}).json()[0]["outcome"]
+    )
+    assert owner.post("/sql", json={"sql": "from tried"}).status_code == 400
+
+    model = {"sql": "select 1 as n", "cache": {}}
+    owner.put("/definitions/models/misc.one", json={"definition": model}).raise_for_status()
+    assert served.get("/caches") == {}
+    owner.post("/sql", json={"sql": "refresh cache misc.one"}).raise_for_status()
+    assert served.get("/caches")["misc.one"]["behind"] == []
+
+    served.run("quick")
+    assert served.get("/usage")["quick"] > 0
+    assert served.get("/usage", month="2001-01-15") == {}

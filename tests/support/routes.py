@@ -109,6 +109,7 @@ OPERATIONS = {
     "POST /invitations": line("owner", {"email": "new@example.com"}),
     "DELETE /invitations/<email>": OWNER,
     "GET /audit": MEMBER,
+    "GET /usage": MEMBER,
     "GET /alerts": MEMBER,
     "GET /forecast": MEMBER,
     "GET /definitions": MEMBER,
@@ -127,6 +128,7 @@ OPERATIONS = {
     "DELETE /uploads/<name>": ADMIN,
     "GET /jobs": MEMBER,
     "GET /jobs/<job>": MEMBER,
+    "GET /jobs/<job>/versions": MEMBER,
     "POST /jobs/<job>/runs": line("admin", job="none"),
     "POST /jobs/<job>/backfill": line("admin", SPAN),
     "DELETE /jobs/<job>/backfill": ADMIN,
@@ -155,6 +157,8 @@ OPERATIONS = {
     "GET /extracts/<id>/rows": MEMBER,
     "GET /extracts/<id>/file": MEMBER,
     "POST /sql": line("member", {"sql": "select 1"}),
+    "POST /sql/test": line("admin", {"sql": "select 1"}),
+    "GET /caches": MEMBER,
 }
 ROUTES = {
     "GET /healthz": ANYONE,

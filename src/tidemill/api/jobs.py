@@ -1,12 +1,16 @@
 """Operations on jobs."""
 
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
 from django.http import HttpRequest, HttpResponse
 from ninja import Header, Router, Schema
 
 from tidemill.actions import jobs, members, runs
-from tidemill.api.base import Instant, answer, enter
+from tidemill.api.base import Before, Instant, Limit, answer, answer_page, enter
 from tidemill.store.queries.jobs import JobInfo, describe_jobs, find_job
-from tidemill.store.queries.runs import RunInfo, describe_run
+from tidemill.store.queries.runs import PAGE, RunInfo, describe_run
 
 router = Router(tags=["jobs"])
 hooks = Router(tags=["jobs"], auth=None)
@@ -22,6 +26,15 @@ class Owner(Schema):
     email: str
 
 
+@dataclass
+class Version:
+    # Its number among the job's.
+    id: int
+    saved: datetime
+    saved_by: str | None
+    definition: dict[str, Any]
+
+
 @router.get("/workspaces/{workspace}/jobs", response=list[JobInfo])
 def list_jobs(request: HttpRequest, workspace: str) -> HttpResponse:
     _, space = enter(request, workspace)
@@ -32,6 +45,17 @@ def list_jobs(request: HttpRequest, workspace: str) -> HttpResponse:
 def get_job(request: HttpRequest, workspace: str, job: str) -> HttpResponse:
     _, space = enter(request, workspace)
     return answer(describe_jobs(space, [find_job(space, job)])[0])
+
+
+@router.get("/workspaces/{workspace}/jobs/{job}/versions", response=list[Version])
+def list_versions(
+    request: HttpRequest, workspace: str, job: str, before: Before = None, limit: Limit = PAGE
+) -> HttpResponse:
+    """Newest first. To restore one, save its definition."""
+    versions = find_job(enter(request, workspace)[1], job).versions.order_by("-number")
+    wanted = versions.filter(number__lt=before) if before else versions
+    rows = wanted.values_list("number", "saved", "saved_by__email", "definition")[:limit]
+    return answer_page(request, [Version(*row) for row in rows], limit)
 
 
 @router.post("/workspaces/{workspace}/jobs/{job}/runs", response={201: RunInfo})

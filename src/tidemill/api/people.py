@@ -1,17 +1,20 @@
 """The caller's own account, and a workspace's members, children and audit log."""
 
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import date, timedelta
 from typing import Annotated
 
 from django.http import HttpRequest, HttpResponse
+from django.utils import timezone
 from ninja import Router, Schema
 from pydantic import Field
 
 from tidemill.actions import invitations, members, passwords, people, workspaces
 from tidemill.actions.actor import Actor
 from tidemill.actions.audit import Entry, read_audit
+from tidemill.actions.usage import used_by_job
 from tidemill.api.base import Before, Limit, answer, answer_page, caller, done, enter
+from tidemill.core.clock import month_of
 from tidemill.store.models import Role, Workspace
 from tidemill.store.queries.runs import PAGE
 from tidemill.store.queries.usage import budget_of
@@ -133,6 +136,14 @@ def delete_workspace(request: HttpRequest, workspace: str) -> HttpResponse:
 def create_workspace(request: HttpRequest, workspace: str, body: NewWorkspace) -> HttpResponse:
     actor, parent = enter(request, workspace)
     return answer(_describe(actor, workspaces.create_workspace(actor, parent, body.name, body.timezone)), 201)
+
+
+@router.get(f"{SPACE}/usage", response=dict[str, float])
+def get_usage(request: HttpRequest, workspace: str, month: date | None = None) -> HttpResponse:
+    """Seconds of run time by job, in the month of that day or else in this one."""
+    _, space = enter(request, workspace)
+    first = month.replace(day=1) if month else month_of(timezone.now(), space.limits.timezone)
+    return answer({job: used.total_seconds() for job, used in used_by_job(space, first).items()})
 
 
 @router.get(f"{SPACE}/members", response=list[members.Member])

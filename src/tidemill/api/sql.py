@@ -5,8 +5,10 @@ from typing import Any
 from django.http import HttpRequest, HttpResponse
 from ninja import Router, Schema
 
+from tidemill.actions.caches import CacheState, cache_states
 from tidemill.actions.sql import SqlSession
-from tidemill.api.base import answer, enter
+from tidemill.actions.trials import try_sql
+from tidemill.api.base import Limit, answer, enter
 from tidemill.core.errors import BadInput
 from tidemill.spec.connections.base import WAREHOUSE
 from tidemill.store.models import Run
@@ -16,9 +18,12 @@ router = Router(tags=["sql"])
 MAX_BYTES = 100_000_000
 
 
-class Statement(Schema):
+class Script(Schema):
     sql: str
     connection: str = WAREHOUSE
+
+
+class Statement(Script):
     wait: bool = True
 
 
@@ -41,3 +46,20 @@ def run_sql(request: HttpRequest, workspace: str, statement: Statement) -> HttpR
             if len(body) > MAX_BYTES:
                 raise BadInput(f"The result is over {MAX_BYTES // 10**6} MB. Add a LIMIT, or deliver it as a file.")
     return HttpResponse(bytes(body), content_type="application/json")
+
+
+@router.post("/workspaces/{workspace}/sql/test", response=list[dict[str, Any]])
+def rehearse_sql(request: HttpRequest, workspace: str, script: Script, limit: Limit = 20) -> HttpResponse:
+    """The first rows of a SELECT. Other statements are rolled back, and one row says what they would have done."""
+    from tidemill.warehouse.json import json_array
+
+    found = try_sql(*enter(request, workspace), script.sql, script.connection, limit)
+    if isinstance(found, str):
+        return answer([{"outcome": found}])
+    return HttpResponse(b"".join(json_array(found.to_batches())), content_type="application/json")
+
+
+@router.get("/workspaces/{workspace}/caches", response=dict[str, CacheState])
+def list_caches(request: HttpRequest, workspace: str, connection: str = WAREHOUSE) -> HttpResponse:
+    """By model, when each cache was built and which of its inputs have been written since."""
+    return answer(cache_states(*enter(request, workspace), connection))

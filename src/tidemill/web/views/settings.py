@@ -7,6 +7,7 @@ from django.shortcuts import redirect
 
 from tidemill.actions import workspaces
 from tidemill.actions.definitions import find_item
+from tidemill.actions.usage import used_by_job
 from tidemill.core.clock import month_of
 from tidemill.core.errors import BadInput
 from tidemill.spec.workspace import GRIDS, Settings
@@ -55,11 +56,7 @@ def budget(visit: Visit) -> HttpResponse:
     usage, now = visit.workspace.usage, month_of(visit.clock.now, visit.workspace.limits.timezone)
     months = sorted({now, *usage.values_list("month", flat=True).distinct()}, reverse=True)
     month = visit.day("month") or now
-    used: dict[str, timedelta] = {}
-    for job, seconds in usage.filter(month=month).values_list("job", "seconds"):
-        # Only those that carry model runs have a space in their name.
-        name = "Model runs" if " " in job else job
-        used[name] = used.get(name, timedelta(0)) + timedelta(seconds=seconds)
+    used = used_by_job(visit.workspace, month)
     return visit.render(
         "settings/budget.html",
         form=form,
