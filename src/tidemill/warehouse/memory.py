@@ -50,7 +50,9 @@ class Memory:
         with self._lock:
             need = self._need(files) if files and not NEEDS_MEMORY.search(sql) else 0
             if need and not self._loads:
-                (self._before,) = self._ask("select sum(memory_usage_bytes) from duckdb_memory()")
+                # Blocks of tables are only a cache, and can make way.
+                held = "select sum(memory_usage_bytes) from duckdb_memory() where tag <> 'BASE_TABLE'"
+                (self._before,) = self._ask(held)
             self._count(need, 1)
         try:
             yield

@@ -1,11 +1,11 @@
 """The pages' addresses."""
 
-from django.urls import include, path
+from django.urls import URLPattern, URLResolver, include, path
 
 from tidemill.web.views import account, actions, extract, joining, names, pipeline, run, runs, schedule, when
 from tidemill.web.views.jobs import listing, new, page, steps, tabs
 
-in_workspace = [
+in_workspace: list[URLPattern | URLResolver] = [
     path("", pipeline.pipeline, name="pipeline"),
     path("schedule", schedule.schedule, name="schedule"),
     path("runs", runs.runs, name="runs"),

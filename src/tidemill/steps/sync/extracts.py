@@ -14,6 +14,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from tidemill.core.errors import NotFound, TidemillError
+from tidemill.home import flush
 from tidemill.steps.sync.types import TEXT, catch_all, convert, plain, widen
 
 GROUP_BYTES = 16 << 20
@@ -63,7 +64,8 @@ class ExtractWriter:
     def __init__(self, folder: Path, name: str, warn: Callable[[str], None]) -> None:
         self._folder, self._name, self._warn = folder, name, warn
         self._scratch = folder / f".{name}"
-        self._thread = ThreadPoolExecutor(1)
+        self._thread = ThreadPoolExecutor(2)
+        self._syncing: Future[None] | None = None
         self._writing: Future[None] | None = None
         self._open: pq.ParquetWriter | None = None
         self.restart()
@@ -78,6 +80,7 @@ class ExtractWriter:
 
     def restart(self) -> None:
         self._wait()
+        self._await_sync()
         self._close()
         shutil.rmtree(self._scratch, ignore_errors=True)
         self._scratch.mkdir(parents=True)
@@ -109,6 +112,7 @@ class ExtractWriter:
         """The files by day. Without rows there is one empty file, or none if no columns are known."""
         self._flush()
         self._wait()
+        self._await_sync()
         self._close()
         groups = dict(sorted(self._parts.items())) or ({None: []} if self.types else {})
         joined: dict[date | None, Path] = {}
@@ -153,6 +157,9 @@ class ExtractWriter:
                 self._close()
                 self._open = parquet_writer(self._new_part(None), rows.schema)
             self._open.write_table(rows)
+            if self._syncing is None or self._syncing.done():  # so that little is left to wait for at the end
+                self._await_sync()
+                self._syncing = self._thread.submit(flush, self._parts[None][-1])
             return
         days = pa.concat_arrays([days for _, days in waiting])
         order = pc.sort_indices(days)
@@ -175,6 +182,12 @@ class ExtractWriter:
             for batch in read_extracts(parts):
                 writer.write_batch(pa.record_batch([_conform(batch, field) for field in schema], schema))
         return path
+
+    def _await_sync(self) -> None:
+        """The system reports a failed write only once, so none may go unseen."""
+        if syncing := self._syncing:
+            self._syncing = None
+            syncing.result()
 
     def _wait(self) -> None:
         if writing := self._writing:
