@@ -47,8 +47,13 @@ class Playback:
             self._carry_on(step)
 
     def retry(self, job: Job, failed: Run) -> None:
-        self._stuck.discard(self.jobs[job])
-        self.board.retry(clone_run(failed, self.jobs[job]), None, self.now)
+        twin = self.jobs[job]
+        self._stuck.discard(twin)
+        run = clone_run(failed, twin)
+        if job.next_slot and job.next_slot <= self.now:
+            # By then a later slot has failed too, and that is the run that a person retries.
+            run.interval_end = self.now
+        self.board.retry(run, None, self.now)
 
     def play(self, until: datetime, done: Callable[[], bool] = lambda: False, most_steps: int = 5000) -> None:
         while self.steps_played < most_steps:
