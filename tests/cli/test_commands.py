@@ -204,7 +204,7 @@ def test_next_needs_no_project(project):
 
 
 def test_progress_is_live_on_a_terminal_and_plain_in_a_pipe(project):
-    project.define("jobs: {job: {steps: {nap: {shell: 'sleep 1'}}}}")
+    project.define("jobs: {job: {steps: {nap: {shell: 'sleep 2'}}}}")
     piped = project("run", "job").stderr
     assert "\x1b" not in piped
     assert re.search(r"nap running.*\n.*nap succeeded", piped)

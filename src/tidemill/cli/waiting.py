@@ -66,10 +66,11 @@ def _follow(wave: Wave, attendant: Attendant, progress: Progress | None) -> None
     while True:
         began = time.monotonic()
         wave.refresh()
+        pause = min(max(POLL, (time.monotonic() - began) * RESTING_SHARE), 1)
         if progress and (not wave.jobs or began >= show_at):
             progress.show(wave.runs.values())
             show_at = time.monotonic() + SHOW_EVERY
         if not wave.jobs:
             return
         attendant.ensure_leader(wave.jobs)
-        attendant.rest(min(max(POLL, (time.monotonic() - began) * RESTING_SHARE), 1))
+        attendant.rest(pause)
