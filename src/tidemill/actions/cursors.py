@@ -10,7 +10,7 @@ from tidemill.store.runtime import runtime_of
 
 if TYPE_CHECKING:
     from tidemill.spec.sync import FetchStep
-    from tidemill.steps.sync.manage import Position
+    from tidemill.steps.sync.position import Position
 
 
 def view_cursors(actor: Actor, workspace: Workspace, job: str, table: str | None = None) -> list["Position"]:

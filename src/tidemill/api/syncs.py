@@ -1,6 +1,5 @@
 """Extracts, cursors and sources."""
 
-from datetime import datetime
 from typing import TYPE_CHECKING, Annotated, Any
 
 from django.http import FileResponse, HttpRequest, HttpResponse
@@ -9,6 +8,7 @@ from pydantic import Field
 
 from tidemill.actions import connections, cursors, extracts
 from tidemill.api.base import FILE, Limit, answer, enter
+from tidemill.steps.sync.position import Position
 from tidemill.store.queries.runs import LARGEST_ID, ExtractInfo, RunInfo, describe_run
 
 if TYPE_CHECKING:
@@ -18,16 +18,6 @@ router = Router(tags=["syncs"])
 Rows = list[dict[str, Any]]
 CURSORS = "/workspaces/{workspace}/jobs/{job}/cursors"
 CONNECTION = "/workspaces/{workspace}/connections/{name}"
-
-
-class Position(Schema):
-    table: str
-    destination: str | None
-    column: str | None
-    cursor: str | None
-    run: int | None
-    at: datetime | None
-    choices: dict[str, Any]
 
 
 class NewCursor(Schema):

@@ -16,7 +16,7 @@ from tidemill.cli.running import attend
 from tidemill.core.errors import BadInput, Conflict
 
 if TYPE_CHECKING:
-    from tidemill.steps.sync.manage import Position
+    from tidemill.steps.sync.position import Position
     from tidemill.store.models import Workspace
 
 extract = typer.Typer(help="Preview or download an extract.", no_args_is_help=True)

@@ -3,8 +3,6 @@
 import uuid
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass
-from datetime import datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -18,20 +16,9 @@ from tidemill.core.errors import BadInput, Conflict
 from tidemill.spec.sync import SyncStep, table_definition
 from tidemill.steps.sync.destinations import Destination, destinations
 from tidemill.steps.sync.extracts import ExtractWriter, read_page
+from tidemill.steps.sync.position import Position
 from tidemill.steps.sync.records import Bookmark
 from tidemill.steps.sync.shaping import check_names, shaped
-
-
-@dataclass(frozen=True)
-class Position:
-    table: str
-    # None for a sync without a destination.
-    destination: str | None
-    column: str | None
-    cursor: str | None
-    run: int | None
-    at: datetime | None
-    choices: dict[str, Any]
 
 
 def view_cursor(workspace: Workspace, step: SyncStep) -> list[Position]:
