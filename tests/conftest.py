@@ -52,3 +52,19 @@ def shop(request, mill):
     if request.param == "duckdb":
         return Shop(mill, {})
     return Shop(mill, {"warehouse": {"kind": "postgres", "url": request.getfixturevalue("postgres_url")}})
+
+
+@pytest.fixture(scope="session")
+def s3():
+    from tests.support.storage import s3_server  # slow to import
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+        with s3_server() as server:
+            yield server
+
+
+@pytest.fixture
+def s3_bucket(s3):
+    """A new, empty bucket. Its `environment` makes it a process's shared storage."""
+    return s3.bucket()

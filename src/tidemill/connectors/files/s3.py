@@ -2,7 +2,7 @@
 
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from itertools import takewhile
 from pathlib import Path
 from typing import BinaryIO
@@ -15,10 +15,9 @@ from tidemill.connectors.files.folder import Entry, is_pattern, path_matches
 from tidemill.connectors.relay import relay_url
 from tidemill.connectors.scratch import scratch_folder
 from tidemill.connectors.workspace import Workspace
-from tidemill.core.errors import TidemillError, Unreachable
+from tidemill.core.errors import TidemillError
 from tidemill.spec.connections.files import Files, inside
-
-SILENT = ("NETWORK_CONNECTION", "curlCode", "SLOW_DOWN", "SERVICE_UNAVAILABLE", "INTERNAL_FAILURE")
+from tidemill.storage.s3 import Client, explained
 
 
 class Bucket:
@@ -26,12 +25,11 @@ class Bucket:
         self._name = name
         self._home = workspace.home
         self._root = (definition.url or "").partition("://")[2].strip("/")
-        self._local = fs.LocalFileSystem()
         guarded = name in workspace.guarded
         if guarded and (endpoint := definition.endpoint_url):
             # The relay would refuse it too, but could not say why.
             resolve(name, urlsplit(endpoint if "://" in endpoint else f"//{endpoint}").hostname or "")
-        self._s3 = fs.S3FileSystem(
+        self._client = Client(
             access_key=definition.access_key,
             secret_key=definition.secret_key,
             # The machine's own role is for the operator to lend.
@@ -39,9 +37,8 @@ class Bucket:
             region=definition.region,
             endpoint_override=definition.endpoint_url,
             proxy_options=relay_url() if guarded else None,
-            connect_timeout=15,
-            request_timeout=60,
         )
+        self._s3 = self._client.s3
 
     @contextmanager
     def write(self, path: str) -> Iterator[BinaryIO]:
@@ -51,7 +48,7 @@ class Bucket:
             with (scratch / "draft").open("wb") as file:
                 yield file
             with self._explained(f"write {path}"):
-                fs.copy_files(file.name, key, source_filesystem=self._local, destination_filesystem=self._s3)
+                self._client.upload(scratch / "draft", key)
 
     def list(self, glob: str) -> list[Entry]:
         patterns = inside(glob)
@@ -70,7 +67,7 @@ class Bucket:
     def fetch(self, entry: Entry, scratch: Path) -> Path:
         copy = Path(tempfile.mkdtemp(dir=scratch)) / "copy"
         with self._explained(f"read {entry.name}"):
-            fs.copy_files(self._key(entry.name), copy, source_filesystem=self._s3, destination_filesystem=self._local)
+            self._client.download(self._key(entry.name), copy)
         return copy
 
     def remove(self, path: str) -> None:
@@ -91,12 +88,9 @@ class Bucket:
     def _key(self, *parts: str) -> str:
         return "/".join((self._root, *parts))
 
-    @contextmanager
-    def _explained(self, doing: str) -> Iterator[None]:
-        try:
-            yield
-        except (OSError, ValueError) as error:
-            text = f"'{self._name}' cannot {doing}: {str(error).rstrip('.')}."
-            if any(sign in text for sign in SILENT):
-                raise Unreachable(f"{text} Check its 'endpoint_url' and that the storage is up.") from None
-            raise TidemillError(f"{text} Check its 'url', 'region', 'access_key' and 'secret_key'.") from None
+    def _explained(self, doing: str) -> AbstractContextManager[None]:
+        return explained(
+            f"'{self._name}' cannot {doing}",
+            "Check its 'endpoint_url' and that the storage is up.",
+            "Check its 'url', 'region', 'access_key' and 'secret_key'.",
+        )

@@ -1,0 +1,24 @@
+"""Where logs, extracts, reports, indexes and uploads are kept: in the state folder, or where every host can reach."""
+
+import os
+from functools import lru_cache
+
+from tidemill.home import Home
+from tidemill.storage.base import VARIABLE, Entry, Storage
+
+__all__ = ["VARIABLE", "Entry", "Storage", "storage_of"]
+
+
+def storage_of(home: Home) -> Storage:
+    """Cheap, and asks nothing of the storage yet."""
+    return _storage(home, os.environ.get(VARIABLE, "").strip(), os.getpid())
+
+
+@lru_cache(maxsize=64)
+def _storage(home: Home, url: str, pid: int) -> Storage:
+    """A fork must not use its parent's sockets."""
+    if not url:
+        return Storage(home)
+    from tidemill.storage.shared import SharedStorage
+
+    return SharedStorage(home, url)

@@ -1,0 +1,82 @@
+"""The storage of one machine: the state folder itself."""
+
+import os
+import shutil
+from contextlib import AbstractContextManager, nullcontext, suppress
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import NamedTuple
+
+from tidemill.home import Home
+
+VARIABLE = "TIDEMILL_STORAGE_URL"
+
+
+class Entry(NamedTuple):
+    # Relative to the folder, with forward slashes.
+    name: str
+    size: int
+    modified: datetime
+
+
+class Storage:
+    """A file is named by its path under `home.state`, or by what `local` makes of that path."""
+
+    shared = False
+
+    def __init__(self, home: Home) -> None:
+        self.home = home
+
+    def local(self, path: Path) -> Path:
+        """Where this host writes the file, or keeps its copy."""
+        return path
+
+    def put(self, path: Path) -> None:
+        """Publishes that file whole, in place of any other of its name."""
+
+    def fetch(self, path: Path) -> Path:
+        """A file that never changes, on this host. What is returned does not exist if there is no such file."""
+        return path
+
+    def read(self, path: Path) -> bytes | None:
+        """Never from a copy."""
+        try:
+            return path.read_bytes()
+        except FileNotFoundError:
+            return None
+
+    def entries(self, folder: Path) -> list[Entry]:
+        """Its files by name, without those of its folders."""
+        return entries_in(folder)
+
+    def remove(self, path: Path) -> None:
+        """A file or a folder, if there is one."""
+        erase(path)
+
+    def using(self, folder: Path) -> AbstractContextManager[None]:
+        """Inside the block, this host keeps its copy of a run's folder or of an index."""
+        return nullcontext()
+
+    def trim(self) -> None:
+        """Drops the copies that this host no longer needs. Cheap enough to call often."""
+
+    def check(self) -> None:
+        """Raises an error that names the fix, unless files can be written, read and removed."""
+
+
+def entries_in(folder: Path) -> list[Entry]:
+    entries = []
+    with suppress(FileNotFoundError), os.scandir(folder) as items:
+        for item in items:
+            with suppress(FileNotFoundError):  # removed since it was listed
+                if item.is_file():
+                    found = item.stat()
+                    entries.append(Entry(item.name, found.st_size, datetime.fromtimestamp(found.st_mtime, UTC)))
+    return sorted(entries)
+
+
+def erase(path: Path) -> None:
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path, ignore_errors=True)
+    else:
+        path.unlink(missing_ok=True)

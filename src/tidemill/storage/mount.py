@@ -1,0 +1,76 @@
+"""Shared storage in a folder that every host has mounted."""
+
+import secrets
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from urllib.parse import unquote, urlsplit
+
+from tidemill.core.errors import BadInput, TidemillError, Unreachable
+from tidemill.home import Home, flush
+from tidemill.storage.base import VARIABLE, Entry, entries_in
+
+DRAFT = ".tidemill-"
+
+
+@contextmanager
+def replacing(target: Path) -> Iterator[Path]:
+    """What the block writes at the path that it is given takes the target's place, whole or not at all."""
+    target.parent.mkdir(parents=True, exist_ok=True)
+    draft = target.with_name(f"{DRAFT}{secrets.token_hex(8)}.tmp")
+    try:
+        yield draft
+        flush(draft)
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+class Mount:
+    def __init__(self, url: str, home: Home) -> None:
+        parts = urlsplit(url)
+        self._root = Path(unquote(parts.path))
+        if parts.netloc not in ("", "localhost") or not self._root.is_absolute():
+            raise BadInput(f"{VARIABLE} must name a folder by its whole path, as in file:///mnt/tidemill.")
+        if self._root.resolve().is_relative_to(home.state.resolve()):
+            raise BadInput(f"{VARIABLE} is inside {home.state}, which is this host's own. Name another folder.")
+
+    def upload(self, file: Path, key: str) -> None:
+        target = self._root / key
+        with self._explained(f"write {key}"):
+            made = [folder for folder in target.parents if not folder.exists()]
+            with replacing(target) as draft:
+                shutil.copyfile(file, draft)
+            for entry in (target, *made):
+                flush(entry.parent)
+
+    def download(self, key: str, file: Path) -> None:
+        with self._explained(f"read {key}"), suppress(FileNotFoundError):
+            shutil.copyfile(self._root / key, file)
+            return
+        raise FileNotFoundError(key)
+
+    def read(self, key: str) -> bytes | None:
+        with self._explained(f"read {key}"), suppress(FileNotFoundError):
+            return (self._root / key).read_bytes()
+        return None
+
+    def entries(self, key: str) -> list[Entry]:
+        with self._explained(f"list {key}"):
+            return [entry for entry in entries_in(self._root / key) if not entry.name.startswith(DRAFT)]
+
+    def remove(self, key: str) -> None:
+        path = self._root / key
+        with self._explained(f"remove {key}"), suppress(FileNotFoundError):
+            shutil.rmtree(path) if path.is_dir() else path.unlink()
+
+    @contextmanager
+    def _explained(self, doing: str) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            text = f"The storage at {self._root} cannot {doing}: {error.strerror or error}."
+            if isinstance(error, PermissionError):
+                raise TidemillError(f"{text} Let the user that runs Tidemill write there.") from None
+            raise Unreachable(f"{text} Check that it is mounted, and {VARIABLE}.") from None

@@ -1,0 +1,103 @@
+"""Storage that all hosts share. A host keeps only copies, in a cache."""
+
+import secrets
+from contextlib import AbstractContextManager
+from functools import cached_property
+from pathlib import Path
+from typing import Protocol
+
+from tidemill.core.errors import BadInput, TidemillError
+from tidemill.home import Home
+from tidemill.storage.base import VARIABLE, Entry, Storage, erase
+from tidemill.storage.cache import Cache
+from tidemill.storage.mount import Mount, replacing
+
+
+class Place(Protocol):
+    """Keys are relative paths with forward slashes."""
+
+    def upload(self, file: Path, key: str) -> None: ...
+
+    def download(self, key: str, file: Path) -> None:
+        """Raises FileNotFoundError if there is no such key."""
+
+    def read(self, key: str) -> bytes | None: ...
+
+    def entries(self, key: str) -> list[Entry]: ...
+
+    def remove(self, key: str) -> None: ...
+
+
+class SharedStorage(Storage):
+    shared = True
+
+    def __init__(self, home: Home, url: str) -> None:
+        super().__init__(home)
+        self._url = url
+        self._cache = Cache(home.state / "cache")
+
+    def local(self, path: Path) -> Path:
+        return self._cache.root / self._key(path)
+
+    def put(self, path: Path) -> None:
+        self._place.upload(path, self._key(path))
+
+    def fetch(self, path: Path) -> Path:
+        copy = self.local(path)
+        with self.using(copy):
+            if not copy.exists():
+                try:
+                    with replacing(copy) as draft:
+                        self._place.download(self._key(path), draft)
+                except FileNotFoundError:
+                    pass
+        return copy
+
+    def download(self, path: Path, target: Path) -> None:
+        """For a file that may change. Raises FileNotFoundError if there is none."""
+        self._place.download(self._key(path), target)
+
+    def read(self, path: Path) -> bytes | None:
+        return self._place.read(self._key(path))
+
+    def entries(self, folder: Path) -> list[Entry]:
+        return self._place.entries(self._key(folder))
+
+    def remove(self, path: Path) -> None:
+        key = self._key(path)
+        self._place.remove(key)
+        erase(self._cache.root / key)
+        erase(self.home.state / key)
+
+    def using(self, folder: Path) -> AbstractContextManager[None]:
+        return self._cache.using(self.local(folder))
+
+    def trim(self) -> None:
+        self._cache.trim()
+
+    def check(self) -> None:
+        probe, content = self._cache.root / f"probe-{secrets.token_hex(8)}", secrets.token_bytes(8)
+        probe.parent.mkdir(parents=True, exist_ok=True)
+        probe.write_bytes(content)
+        try:
+            self.put(probe)
+            if self.read(probe) != content:
+                raise TidemillError(f"The storage does not give back what was written to it. Check {VARIABLE}.")
+            self.remove(probe)
+        finally:
+            probe.unlink(missing_ok=True)
+
+    def _key(self, path: Path) -> str:
+        root = self._cache.root if path.is_relative_to(self._cache.root) else self.home.state
+        return path.relative_to(root).as_posix()
+
+    @cached_property
+    def _place(self) -> Place:
+        scheme = self._url.partition("://")[0].lower()
+        if scheme == "file":
+            return Mount(self._url, self.home)
+        if scheme == "s3":
+            from tidemill.storage.s3 import Prefix
+
+            return Prefix(self._url)
+        raise BadInput(f"{VARIABLE} must be like s3://bucket/prefix or file:///mnt/tidemill.")
