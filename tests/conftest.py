@@ -1,11 +1,10 @@
-import uuid
+import os
 from contextlib import closing
 
-import psycopg
 import pytest
 from hypothesis import HealthCheck, settings
 
-from tests.support.programs import postgres_server
+from tests.support.programs import new_database, postgres_server
 from tests.support.project import Project
 from tests.support.steps import Mill
 from tests.support.warehouses import Shop
@@ -25,9 +24,16 @@ def mill(tmp_path):
 
 
 @pytest.fixture
-def project(tmp_path):
+def state():
+    """Which database keeps the project's state. The store's and the engine's tests run on both."""
+    return os.environ.get("TIDEMILL_TEST_STATE", "sqlite")
+
+
+@pytest.fixture
+def project(request, tmp_path, state):
     (tmp_path / "project").mkdir()
-    with closing(Project(tmp_path / "project")) as project:
+    database = new_database(request.getfixturevalue("postgres_cluster")) if state == "postgres" else None
+    with closing(Project(tmp_path / "project", database)) as project:
         yield project
 
 
@@ -39,11 +45,7 @@ def postgres_cluster():
 
 @pytest.fixture
 def postgres_url(postgres_cluster):
-    """A new, empty database."""
-    name = f"test_{uuid.uuid4().hex}"
-    with psycopg.connect(postgres_cluster, autocommit=True) as admin:
-        admin.execute(f"create database {name}")
-    return f"{postgres_cluster.rpartition('/')[0]}/{name}"
+    return new_database(postgres_cluster)
 
 
 @pytest.fixture(params=["duckdb", "postgres"])

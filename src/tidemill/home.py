@@ -29,6 +29,16 @@ class Home:
         return self.state / "state.db"
 
     @property
+    def moved(self) -> Path:
+        """What is left of `database` once the state has moved to PostgreSQL."""
+        return self.state / "state-before-move.db"
+
+    @property
+    def edition(self) -> Path:
+        """In a cluster, which applied edition of the files this host last had too."""
+        return self.state / "edition"
+
+    @property
     def key(self) -> Path:
         return self.state / "secret.key"
 

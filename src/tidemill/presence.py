@@ -51,13 +51,6 @@ def find_server(home: Home) -> Presence | None:
     return Presence(0, "", True)
 
 
-def public_url(home: Home) -> str:
-    server = find_server(home)
-    return (
-        os.environ.get("TIDEMILL_URL", "").rstrip("/") or (server and server.url) or f"http://127.0.0.1:{DEFAULT_PORT}"
-    )
-
-
 @contextmanager
 def claim(home: Home) -> Iterator[IO[str]]:
     with (home.state / "up.lock").open("a") as file:

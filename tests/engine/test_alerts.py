@@ -28,7 +28,7 @@ def test_a_failing_job_alerts_once_a_day_across_restarts(project):
             *("load failed in run 1.", "", "pull: The command exited with status 1: no such •••", ""),
             *("This holds up:", "Jobs: marts, report", "", "http://127.0.0.1:8750/w/main/runs/1"),
         ]
-        project.state("update store_alert set day = date(day, '-1 day')")
+        project.state("update store_alert set day = '2020-01-01'")
         project("run", "load", status=1)
         project.write("mended", "")
         project("run", "load")

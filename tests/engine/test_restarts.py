@@ -92,12 +92,14 @@ def test_workers_come_back_after_their_parent_is_killed(project):
     assert project.run("slow")["status"] == "succeeded"
 
 
+@pytest.mark.parametrize("state", ["sqlite"])
 def test_a_second_up_refuses_and_says_where_the_first_is(project):
     project.define(SLOW)
     project.up()
     assert f"already running for this project, at {project.url}" in project("up", "--port", 0, status=2).stderr
 
 
+@pytest.mark.parametrize("state", ["sqlite"])
 def test_a_leader_with_a_stale_token_writes_nothing(project):
     project.define(SLOW)
     run = project.up().trigger("slow")

@@ -2,13 +2,16 @@
 
 import os
 import shutil
+import signal
 import socket
 import subprocess
 import tempfile
 import time
+import uuid
 from contextlib import contextmanager
 from pathlib import Path
 
+import psycopg
 import pytest
 
 
@@ -48,9 +51,33 @@ def server_folder():
         yield Path(folder), {"cwd": folder, **owner}
 
 
+class Program:
+    """A server that can be stopped, and started again on the same port."""
+
+    def __init__(self, url, command, is_ready, **options):
+        self.url, self._command, self._is_ready = url, command, is_ready
+        self._options = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL, **options}
+
+    def start(self):
+        self._process = subprocess.Popen(self._command, **self._options)
+        until(self._is_ready)
+
+    def stop(self):
+        self._process.send_signal(signal.SIGINT)  # for PostgreSQL a fast shutdown, which does not wait for clients
+        self._process.wait()
+
+    @contextmanager
+    def running(self):
+        try:
+            self.start()
+            yield self
+        finally:
+            self.stop()
+
+
 @contextmanager
-def postgres_server():
-    """Yields the URL of a new server's `postgres` database."""
+def postgres_program(*settings):
+    """Its `url` is that of the `postgres` database."""
     initdb = find_program("initdb", "postgresql", *sorted(Path("/usr/lib/postgresql").glob("*/bin"))[::-1])
     programs, port = Path(initdb).resolve().parent, free_port()
     with server_folder() as (folder, owner):
@@ -58,9 +85,38 @@ def postgres_server():
         options = ["-U", "postgres", "-A", "trust", "-E", "UTF8", "--locale=C", "--no-sync"]
         subprocess.run([initdb, "-D", "data", *options], check=True, **quiet)
         listen = ["-h", "127.0.0.1", "-p", str(port), "-k", str(folder)]
-        with subprocess.Popen([programs / "postgres", "-D", "data", "-F", *listen], **quiet) as server:
-            try:
-                until(lambda: subprocess.call([programs / "pg_isready", *listen[:4]], **quiet) == 0)
-                yield f"postgresql://postgres@127.0.0.1:{port}/postgres"
-            finally:
-                server.send_signal(2)  # fast shutdown: does not wait for clients
+        program = Program(
+            f"postgresql://postgres@127.0.0.1:{port}/postgres",
+            [programs / "postgres", "-D", "data", *settings, *listen],
+            lambda: subprocess.call([programs / "pg_isready", *listen[:4]], **quiet) == 0,
+            **owner,
+        )
+        with program.running():
+            yield program
+
+
+@contextmanager
+def postgres_server():
+    """Yields the URL of a new server's `postgres` database."""
+    with postgres_program("-F") as program:
+        yield program.url
+
+
+def new_database(server):
+    """The URL of a new, empty one."""
+    name = f"test_{uuid.uuid4().hex}"
+    with psycopg.connect(server, autocommit=True) as admin:
+        admin.execute(f"create database {name}")
+    return f"{server.rpartition('/')[0]}/{name}"
+
+
+def redis_program():
+    """It keeps nothing on disk, so a restart loses every message."""
+    redis, port = find_program("redis-server", "redis-server"), free_port()
+
+    def is_ready():
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", port)) == 0
+
+    command = [redis, "--bind", "127.0.0.1", "--port", str(port), "--save", ""]
+    return Program(f"redis://127.0.0.1:{port}/0", command, is_ready).running()

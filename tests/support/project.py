@@ -8,10 +8,12 @@ import sqlite3
 import subprocess
 import sys
 from contextlib import closing, suppress
+from datetime import datetime
 from textwrap import dedent
 
 import httpx
 import psutil
+import psycopg
 
 from tests.support.programs import until
 from tidemill.home import Home
@@ -28,13 +30,20 @@ def is_alive(pid):
         return False
 
 
+def _as_sqlite_has_it(value):
+    return str(value.replace(tzinfo=None)) if isinstance(value, datetime) else value
+
+
 class Project:
-    def __init__(self, folder):
-        self.folder = folder
+    def __init__(self, folder, database=None):
+        """`database` is the URL of a PostgreSQL database to keep the state in."""
+        self.folder, self.database = folder, database
         # Bytecode makes each of the many commands start twice as fast.
         self.env = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
         # Every process that descends from this project's commands carries it.
         self.env["TIDEMILL_TEST_PROJECT"] = str(folder)
+        if database:
+            self.env["TIDEMILL_DATABASE_URL"] = database
         self.server = self.url = None
         self._started = []
         self._clients = {}
@@ -69,6 +78,10 @@ class Project:
         return json.loads(self(*arguments, "--json", status=status).stdout)
 
     def state(self, sql, *parameters):
+        if self.database:
+            with psycopg.connect(self.database, autocommit=True, options="-c timezone=UTC") as db:
+                cursor = psycopg.ClientCursor(db).execute(sql.replace("?", "%s"), parameters)
+                return [tuple(map(_as_sqlite_has_it, row)) for row in cursor] if cursor.description else []
         with closing(sqlite3.connect(self.folder / ".tidemill" / "state.db", timeout=30)) as db, db:
             return db.execute(sql, parameters).fetchall()
 

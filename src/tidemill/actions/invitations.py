@@ -10,8 +10,7 @@ from tidemill.actions.actor import Actor
 from tidemill.actions.mailing import require_mailer, send_mail
 from tidemill.actions.people import checked_email, new_user
 from tidemill.core.errors import Conflict, Forbidden, NotFound
-from tidemill.presence import public_url
-from tidemill.store.database import current_home
+from tidemill.store.hosts import public_url
 from tidemill.store.models import Invitation, Role, User, Workspace
 from tidemill.store.vault import new_token, token_digest
 
@@ -31,7 +30,7 @@ def invite(actor: Actor, workspace: Workspace, email: str, role: Role, *, by_mai
     email, token = checked_email(email), new_token("tmi")
     if workspace.memberships.filter(user__email=email).exists():
         raise Conflict(f"{email} is already a member of {workspace.name}.")
-    link = f"{public_url(current_home())}/invitation/{token}"
+    link = f"{public_url()}/invitation/{token}"
     if by_mail:
         who = actor.user.email if actor.user else "The operator"
         text = f"{who} invites you to {workspace.name}, as {role}. This link works once, for {LIFE.days} days:"

@@ -5,38 +5,48 @@ if both have, that is a conflict, and nothing is applied.
 """
 
 from contextlib import suppress
+from functools import partial
 
 from django.db import transaction
 
+from tidemill.actions import editions
 from tidemill.actions.actor import Actor
 from tidemill.actions.apply import Applied, project_workspace
 from tidemill.actions.definitions import commit, orphaned_readers
 from tidemill.core.errors import Conflict, TidemillError
 from tidemill.spec.files import ProjectFiles
 from tidemill.spec.secrets import conceal
-from tidemill.store.database import current_home
+from tidemill.store.database import current_home, is_shared
 from tidemill.store.definitions import SETTINGS, Item, Key, check_items, read_items
 from tidemill.store.models import Workspace
 from tidemill.store.vault import digest
 
 
-def merge_files(actor: Actor, fingerprint: str, *, dry_run: bool, force: bool) -> Applied:
-    files = ProjectFiles(current_home().project)
+def merge_files(actor: Actor, fingerprint: str, *, dry_run: bool, force: bool, unless_behind: bool) -> Applied:
+    home = current_home()
+    files = ProjectFiles(home.project)
     while True:
         workspace = project_workspace() or Workspace(from_files=True)
+        before = workspace.revision, workspace.edition
+        if is_shared() and unless_behind and editions.is_behind(home, workspace):
+            return Applied(warnings=[editions.BEHIND])
         stored = _stored(workspace)
         with files.explaining():
             filed = _filed(files, stored)
             items, kept = (filed, []) if force else _merge(workspace, stored, filed)
             project = check_items(items)
+        workspace.fingerprint, workspace.sql_files = fingerprint, files.other_sql_files
+        if is_shared():
+            editions.record(home, workspace)
         # Checking a large project takes seconds, which the scheduler must not spend waiting for the lock.
         with transaction.atomic():
-            if getattr(project_workspace(), "revision", 0) == workspace.revision:
-                workspace.fingerprint, workspace.sql_files = fingerprint, files.other_sql_files
+            if ((now := project_workspace() or Workspace()).revision, now.edition) == before:
                 workspace.filed = {" ".join(key): _mark(item) for key, item in filed.items()}
                 warnings = orphaned_readers(workspace, project)
                 changes = commit(actor, workspace, items, project)
                 transaction.set_rollback(dry_run)
+                if is_shared():
+                    transaction.on_commit(partial(editions.note_level, home, workspace))
                 return Applied(changes, kept, warnings)
 
 

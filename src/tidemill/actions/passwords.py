@@ -12,8 +12,7 @@ from tidemill.actions.actor import Actor
 from tidemill.actions.mailing import require_mailer, send_mail
 from tidemill.actions.people import choose_password
 from tidemill.core.errors import BadInput, Forbidden, TidemillError
-from tidemill.presence import public_url
-from tidemill.store.database import current_home
+from tidemill.store.hosts import public_url
 from tidemill.store.models import Connection, Guess, ResetLink, SignInLink, User
 from tidemill.store.vault import new_token, sign, token_digest
 
@@ -89,9 +88,7 @@ def _mail_reset(mailer: Connection, email: str) -> None:
             ResetLink(user=user, digest=token_digest(token), expires=timezone.now() + RESET_LIFE).save()
             Actor("web").audit(None, "request password reset", email)
             text = "This link sets a new password, once. If you did not ask for it, you need do nothing."
-            send_mail(
-                mailer, email, "Your Tidemill password", f"{text}\n\n{public_url(current_home())}/reset/{token}\n"
-            )
+            send_mail(mailer, email, "Your Tidemill password", f"{text}\n\n{public_url()}/reset/{token}\n")
     except TidemillError as error:
         log.warning("The password reset for %s was not sent: %s", email, error)
     finally:

@@ -5,6 +5,7 @@ import signal
 import sys
 from importlib import import_module
 
+from tidemill.cluster import DATABASE
 from tidemill.core.errors import BadInput, Forbidden, TidemillError
 
 # In the order of `--help`.
@@ -52,5 +53,10 @@ def _explain(error: Exception) -> str | None:
     if isinstance(error, OSError) and error.filename:
         return f"{error.filename}: {error.strerror}."
     if type(error).__name__ in ("OperationalError", "DatabaseError"):
-        return f"Cannot use the state database: {error}. Check the disk's space and the permissions of .tidemill."
+        fix = (
+            f"the server, and {DATABASE}"
+            if os.environ.get(DATABASE)
+            else "the disk's space and .tidemill's permissions"
+        )
+        return f"Cannot use the state database: {str(error).splitlines()[0]}. Check {fix}."
     return None

@@ -71,11 +71,19 @@ def enter(*, apply: bool = False) -> tuple["Actor", "Workspace"]:
 
     from tidemill.actions.actor import COMMAND_LINE
     from tidemill.actions.apply import apply_files, project_workspace
-    from tidemill.presence import find_server, worker_limit
+    from tidemill.cli.output import say
+    from tidemill.presence import worker_limit
+    from tidemill.store.database import is_shared
+    from tidemill.store.hosts import find_server
 
     worker_limit()  # a bad one must stop the command before it has queued a run
-    if project_workspace() is None or (apply and (not (server := find_server(home)) or server.watching)):
-        apply_files(COMMAND_LINE, if_changed=True)
+    if project_workspace() is None or (apply and (not (server := find_server()) or server.watching)):
+        for warning in apply_files(COMMAND_LINE, if_changed=True).warnings:
+            say(warning, aside=True, colour="yellow")
+    if apply and is_shared():
+        from tidemill.engine.cluster.setup import check_setup
+
+        check_setup(home)
     workspace = COMMAND_LINE.workspace(Options.workspace) if Options.workspace else project_workspace()
     assert workspace
     return COMMAND_LINE, workspace

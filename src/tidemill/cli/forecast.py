@@ -10,9 +10,8 @@ from tidemill.cli.output import local, print_json, print_table, say
 def forecast(as_json: AsJson = False) -> None:
     """Say when each delivery will arrive, and which are at risk."""
     _, workspace = enter()
-    from tidemill.presence import find_server
-    from tidemill.store.database import current_home
     from tidemill.store.forecast.outlook import forecasts
+    from tidemill.store.hosts import find_server
 
     found, zone = forecasts(workspace, patience=None), workspace.limits.timezone
     if as_json:
@@ -35,7 +34,7 @@ def forecast(as_json: AsJson = False) -> None:
         for each in found
     )
     print_table(["Job", f"Expected ({zone})", "Likely range", "Due", "Status", "Note"], rows)
-    if not find_server(current_home()):
+    if not find_server():
         say("This supposes that `tidemill up` is running, and it is not.", aside=True, colour="yellow")
     return None
 

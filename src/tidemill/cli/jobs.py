@@ -87,11 +87,10 @@ def webhook(job: JobName) -> None:
     """Make a new secret for a job's webhook, and print it."""
     actor, workspace = enter(apply=True)
     from tidemill.actions.jobs import new_webhook_secret
-    from tidemill.presence import public_url
-    from tidemill.store.database import current_home
+    from tidemill.store.hosts import public_url
 
     say(new_webhook_secret(actor, workspace, job))
-    address = f"{public_url(current_home())}/api/v1/hooks/{workspace.name}/{job}"
+    address = f"{public_url()}/api/v1/hooks/{workspace.name}/{job}"
     say(f"POST to {address} with the header 'Authorization: Bearer SECRET'.", aside=True)
 
 

@@ -6,9 +6,9 @@ from typing import Annotated
 
 import typer
 
-from tidemill.cli.app import AsJson, Options, app, enter
+from tidemill.cli.app import AsJson, Options, app, enter, project_home
 from tidemill.cli.output import print_json, print_table, say
-from tidemill.core.errors import BadInput
+from tidemill.core.errors import BadInput, Conflict
 
 key = typer.Typer(help="Rotate the key that encrypts secrets.", no_args_is_help=True)
 app.add_typer(key, name="key")
@@ -61,6 +61,15 @@ def restore(
         )
 
 
+@app.command("move-state")
+def move_state() -> None:
+    """Carry the state from SQLite to the PostgreSQL database in TIDEMILL_DATABASE_URL."""
+    from tidemill.server import moving
+
+    runs = moving.move_state(home := project_home())
+    say(f"Moved the state, with {runs:,} runs. Keep TIDEMILL_DATABASE_URL set. The old state stays in {home.moved}.")
+
+
 @key.command("rotate")
 def rotate_key(
     old_key_stdin: Annotated[
@@ -72,7 +81,10 @@ def rotate_key(
     from tidemill.actions import keys
     from tidemill.engine.lease import alone
     from tidemill.store.database import current_home
+    from tidemill.store.hosts import live_hosts
 
+    if live_hosts():
+        raise Conflict("Tidemill is running for this project. Stop it on every host to rotate the key.")
     old = sys.stdin.readline().rstrip("\r\n") if old_key_stdin else None
     with alone(current_home(), "rotate the key"):
         keys.rotate_key(actor, old)

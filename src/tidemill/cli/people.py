@@ -111,10 +111,9 @@ def sign_in_link(email: Email) -> None:
     """Print a link that signs a user in, once."""
     actor, _ = enter()
     from tidemill.actions import people
-    from tidemill.presence import public_url
-    from tidemill.store.database import current_home
+    from tidemill.store.hosts import public_url
 
-    say(f"{public_url(current_home())}/link/{people.create_link(actor, people.find_user(email))}")
+    say(f"{public_url()}/link/{people.create_link(actor, people.find_user(email))}")
 
 
 @token.command("create")

@@ -53,6 +53,18 @@ def up(
 
 
 @app.command()
+def worker(
+    queue: Annotated[list[str] | None, typer.Option(metavar="NAME", help="Serve this queue. May be repeated.")] = None,
+) -> None:
+    """Run the steps of a cluster."""
+    from tidemill.core.plan import DEFAULT_QUEUE
+    from tidemill.server.worker import work
+
+    names = [name.strip() for each in queue or () for name in each.split(",") if name.strip()]
+    work(project_home(), list(dict.fromkeys(names)) or [DEFAULT_QUEUE])
+
+
+@app.command()
 def apply(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show what would change.")] = False,
     force: Annotated[bool, typer.Option("--force", help="Discard all that was done in the app.")] = False,

@@ -14,8 +14,8 @@ from tidemill.core.states import GOOD
 from tidemill.engine.attend import Attendant
 from tidemill.engine.housekeeping import tidy
 from tidemill.engine.outbox import send_alerts
-from tidemill.presence import find_server
 from tidemill.store.database import current_home
+from tidemill.store.hosts import find_server
 from tidemill.store.models import Run, Workspace
 from tidemill.store.queries.followers import Wave
 from tidemill.warehouse import launch
@@ -49,11 +49,11 @@ def wait_for(actor: Actor, workspace: Workspace, runs: list[Run], *, quiet: bool
         else:
             interrupted = False
     if interrupted:
-        if not find_server(home):
+        if not find_server():
             with suppress(OSError):
                 launch.stop(home, workspace.id)
         raise typer.Exit(INTERRUPTED)
-    if not find_server(home):
+    if not find_server():
         send_alerts()
         tidy(home, {run.job_id for run in wave.runs.values()})
     for job, reason in wave.held_back.items():

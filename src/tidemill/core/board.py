@@ -3,6 +3,7 @@
 It does nothing itself. After `advance`, the caller stores the changes and then starts and stops steps.
 """
 
+from collections import Counter
 from collections.abc import Callable, Iterable
 from datetime import datetime
 from heapq import heappop, heappush
@@ -82,6 +83,10 @@ class Board:
         for run in [run for run in self.runs.values() if run.status is Status.RUNNING]:
             self._flow.adopt(run, now)
 
+    def staff(self, workers: int, queues: Counter[str]) -> None:
+        """A cluster's workers come and go. One that serves several queues counts in each."""
+        self._flow.dispatcher.staff(workers, queues)
+
     def hasten(self, run: Run) -> None:
         """Someone's Run now has collapsed into this run, which is theirs from here on."""
         run.trigger, run.stalled = Trigger.MANUAL, False
@@ -117,6 +122,10 @@ class Board:
     @property
     def changes(self) -> Changes:
         return self.agenda.changes
+
+    @property
+    def serves_all(self) -> bool:
+        return self._only is None
 
     @property
     def has_work(self) -> bool:

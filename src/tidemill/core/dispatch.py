@@ -14,36 +14,42 @@ class Dispatcher:
     def __init__(self, agenda: Agenda, workers: int) -> None:
         self._agenda = agenda
         self._workers = workers
-        # The most that one run may hold. See `share_with`.
-        self._share = workers
+        # In a cluster, how many of them serve each queue.
+        self._queues: Counter[str] | None = None
+        self._shared = False
         self.busy = 0
+        self._queued: Counter[str] = Counter()
         self._in_use: Counter[tuple[int, str]] = Counter()
-        # Runs take turns in this order. A run's steps are grouped by the connections that they need.
+        # Runs take turns in this order. A run's steps are grouped by the queue and the connections that they need.
         self._ready: dict[Run, dict[tuple[str, ...], deque[Step]]] = {}
 
     def share_with(self, jobs: int) -> None:
         """Where there are other jobs, one run leaves a worker free: its steps might take hours."""
-        self._share = self._workers - 1 if jobs > 1 and self._workers > 2 else self._workers
+        self._shared = jobs > 1
+
+    def staff(self, workers: int, queues: Counter[str]) -> None:
+        self._workers, self._queues = workers, queues
 
     def offer(self, step: Step) -> None:
-        self._ready.setdefault(step.run, {}).setdefault(step.plan.connections, deque()).append(step)
+        self._ready.setdefault(step.run, {}).setdefault(_needs(step), deque()).append(step)
 
     def withdraw(self, run: Run) -> None:
         self._ready.pop(run, None)
 
     def withdraw_step(self, step: Step) -> None:
-        steps = self._ready.get(step.run, {}).get(step.plan.connections)
+        steps = self._ready.get(step.run, {}).get(_needs(step))
         if steps and step in steps:
             steps.remove(step)
             self._tidy(step)
 
     def take(self, now: datetime) -> Step | None:
         """A step of the run that holds the fewest workers. It holds one until it is released."""
-        if self.busy >= self._workers:
+        if self.busy >= self._workers > 0:  # with none at all, the steps are told so
             return None
         best: deque[Step] | None = None
+        share = max(self._workers - (self._shared and self._workers > 2), 1)
         for run, groups in self._ready.items():
-            if run.busy < (best[0].run.busy if best else self._share):
+            if run.busy < (best[0].run.busy if best else share):
                 best = next((steps for steps in groups.values() if self._may_start(steps)), best)
                 if best and not best[0].run.busy:
                     break
@@ -70,18 +76,22 @@ class Dispatcher:
         step.on_worker = change > 0
         self.busy += change
         step.run.busy += change
+        self._queued[step.plan.queue] += change
         for name in step.plan.connections:
             self._in_use[step.run.job.workspace.id, name] += change
 
     def _tidy(self, step: Step) -> None:
         groups = self._ready[step.run]
-        if not groups[step.plan.connections]:
-            del groups[step.plan.connections]
+        if not groups[_needs(step)]:
+            del groups[_needs(step)]
         if not groups:
             del self._ready[step.run]
 
     def _may_start(self, steps: deque[Step]) -> bool:
-        workspace = steps[0].run.job.workspace
+        workspace, queue = steps[0].run.job.workspace, steps[0].plan.queue
+        if self._queues is not None and self._queued[queue] >= self._queues[queue]:
+            self._explain(steps, FOR_A_WORKER if self._queues[queue] else f"No worker serves the queue {queue}")
+            return False
         for name in steps[0].plan.connections:
             limit = workspace.limits.connections.get(name)
             if limit is not None and self._in_use[workspace.id, name] >= limit:
@@ -100,3 +110,7 @@ class Dispatcher:
                 break
             step.reason = reason
             changes.steps[step] = None
+
+
+def _needs(step: Step) -> tuple[str, ...]:
+    return step.plan.queue, *step.plan.connections

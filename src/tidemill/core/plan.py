@@ -6,6 +6,8 @@ from typing import Any, Literal
 
 from tidemill.core.cron import Schedule
 
+DEFAULT_QUEUE = "default"
+
 
 @dataclass(frozen=True, slots=True)
 class StepPlan:
@@ -19,6 +21,8 @@ class StepPlan:
     connections: tuple[str, ...] = ()
     if_interrupted: Literal["repeat", "retry", "ask"] = "retry"
     reaches_host: bool = False
+    # Which of a cluster's workers may run it.
+    queue: str = DEFAULT_QUEUE
     counts_rows: bool = True
     skip: str | None = None
     summary: str = ""

@@ -5,6 +5,7 @@ from types import TracebackType
 
 from tidemill.engine.scheduler import Scheduler
 from tidemill.home import Home
+from tidemill.store.hosts import live_hosts
 from tidemill.store.models import Request
 
 
@@ -18,6 +19,8 @@ class Attendant:
         if self._scheduler and self._scheduler.is_alive():
             return
         self._raise_fault()
+        if any(host.leads for host in live_hosts()):  # trying would make this process a host, if only for a moment
+            return
         self._scheduler = Scheduler(self._home, only=jobs)
         self._scheduler.lead_if_free()
 

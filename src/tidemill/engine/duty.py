@@ -5,7 +5,29 @@ import threading
 
 from django.db import connection
 
+from tidemill.store.database import is_outage
+
 log = logging.getLogger(__name__)
+
+
+class Faults:
+    """Logs what goes wrong in a loop, but not the same thing again and again."""
+
+    def __init__(self, who: str) -> None:
+        self._who = who
+        self._last = ""
+
+    def report(self, error: Exception) -> None:
+        if (fault := "outage" if is_outage(error) else repr(error)) == self._last:
+            return
+        self._last = fault
+        if is_outage(error):
+            log.warning("%s is waiting for the state database: %s", self._who, str(error).partition("\n")[0])
+        else:
+            log.error("%s met a fault, and will try again.", self._who, exc_info=error)
+
+    def clear(self) -> None:
+        self._last = ""
 
 
 class Duty(threading.Thread):
@@ -19,15 +41,13 @@ class Duty(threading.Thread):
         raise NotImplementedError
 
     def run(self) -> None:
-        last_fault = ""
+        faults = Faults(self.name)
         while not self.stopping.is_set():
             try:
                 self.perform()
-                last_fault = ""
+                faults.clear()
             except Exception as error:
-                if repr(error) != last_fault:
-                    log.exception("%s failed, and will try again.", self.name)
-                last_fault = repr(error)
+                faults.report(error)
                 connection.close()
             self.stopping.wait(self.every)
         connection.close()

@@ -52,13 +52,17 @@ class FileTriggers(Duty):
         self._faults.pop(job_id, None)
         listing = {file.name: f"{file.size} {file.modified}" for file in files}
         before, self._listings[job_id] = self._listings.get(job_id), listing
-        seen = SeenFiles.objects.filter(job=job_id).values_list("files", flat=True).first() or {}
-        if listing != before or listing == seen:
+        if listing != before or listing == _seen(job_id):
             return
         with transaction.atomic():
             job, budget = jobs_of(workspace).filter(id=job_id).first(), budget_of(workspace)
+            seen = _seen(job_id)  # another host may have come first
             # Files that arrive while it is not active are still new when it is.
             if isinstance(job, Job) and job.state == JobState.ACTIVE and not (budget and budget.spent):
                 SeenFiles.objects.update_or_create(job=job, defaults={"files": listing})
                 if listing.items() - seen.items():
                     request_run(job, Trigger.FILES)
+
+
+def _seen(job: int) -> Listing:
+    return SeenFiles.objects.filter(job=job).values_list("files", flat=True).first() or {}

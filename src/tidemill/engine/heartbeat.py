@@ -24,7 +24,7 @@ class Heartbeat(Duty):
     def perform(self) -> None:
         if in_development():  # a clone must not vouch for the real one
             return
-        for workspace in Workspace.objects.filter(definition__has_key="heartbeat"):
+        for workspace in Workspace.objects.filter(definition__heartbeat__isnull=False):
             url = workspace.definition["heartbeat"]
             due = url and time.monotonic() >= self._pinged.get(url, -PING_EVERY) + PING_EVERY
             if due and self._scheduler.leading and Scheduler.is_healthy():

@@ -24,7 +24,8 @@ class Intake:
     def __init__(self, board: Board) -> None:
         self._board = board
         self._workspaces: dict[int, Workspace] = {}
-        self._embedded: set[int] = set()
+        # The workspaces whose warehouse is DuckDB.
+        self.embedded: set[int] = set()
 
     def workspace(self, workspace: int) -> Workspace:
         return self._workspaces[workspace]
@@ -63,7 +64,7 @@ class Intake:
         """The warehouse starts while the worker does, rather than after it."""
         asked_for = (self._board.jobs[job] for job in set(jobs) if job in self._board.jobs)
         users = {job.workspace.id for job in asked_for if any(WAREHOUSE in s.connections for s in job.plan.steps)}
-        for workspace in users & self._embedded:
+        for workspace in users & self.embedded:
             transaction.on_commit(partial(_start_warehouse, workspace))
 
     def _ended_just_now(self, row: Run) -> bool:
@@ -73,7 +74,7 @@ class Intake:
     def _define(self, now: datetime) -> None:
         self._workspaces = Workspace.objects.in_bulk()
         embedded = Connection.objects.filter(name=WAREHOUSE, kind="embedded")
-        self._embedded = set(embedded.values_list("workspace_id", flat=True))
+        self.embedded = set(embedded.values_list("workspace_id", flat=True))
         self._board.define(load_jobs(self._board.jobs, now))
 
 

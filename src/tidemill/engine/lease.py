@@ -1,16 +1,37 @@
-"""Who leads. On one machine it is whoever holds a `flock`, which the system frees the moment its holder dies."""
+"""Who leads. A lease only says who may try: each term takes a new token, and writes nothing once there is a newer."""
 
 import fcntl
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import IO
+from typing import IO, Protocol
 
-from tidemill.core.errors import Conflict
+from tidemill.core.errors import Conflict, TidemillError
 from tidemill.home import Home
 from tidemill.presence import find_server
 
 
-class Lease:
+class Deposed(TidemillError):
+    def __init__(self) -> None:
+        super().__init__("Another scheduler has taken over this project.")
+
+
+class Lease(Protocol):
+    # How often to try for it.
+    poll: float
+
+    def acquire(self) -> bool: ...
+
+    def confirm(self) -> None:
+        """Inside the transaction that takes a token. Raises `Deposed` if the lease has passed on."""
+
+    def release(self) -> None: ...
+
+
+class FileLease:
+    """On one machine it is a `flock`, which the system frees the moment its holder dies."""
+
+    poll = 0.05
+
     def __init__(self, home: Home) -> None:
         self._path = home.state / "leader.lock"
         self._file: IO[str] | None = None
@@ -25,6 +46,9 @@ class Lease:
         self._file = file
         return True
 
+    def confirm(self) -> None:
+        pass
+
     def release(self) -> None:
         if self._file:
             self._file.close()
@@ -34,7 +58,7 @@ class Lease:
 @contextmanager
 def alone(home: Home, to: str) -> Iterator[None]:
     """For work that nothing may run beside."""
-    lease = Lease(home)
+    lease = FileLease(home)
     if find_server(home) or not lease.acquire():
         raise Conflict(f"Tidemill is running for this project. Stop it to {to}.")
     try:

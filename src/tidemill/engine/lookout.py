@@ -34,7 +34,7 @@ class Lookout(Duty):
 
     def perform(self) -> None:
         now = timezone.now()
-        if workspaces := list(Workspace.objects.filter(definition__has_key="alerts")):
+        if workspaces := list(Workspace.objects.filter(definition__alerts__isnull=False)):
             _late_runs(now)
         for workspace in workspaces:
             self._risks(workspace, now)
@@ -67,7 +67,7 @@ class Lookout(Duty):
 
 
 def _late_runs(now: datetime) -> None:
-    runs = Run.objects.filter(ended=None, version__definition__has_key="due").exclude(
+    runs = Run.objects.filter(ended=None, version__definition__due__isnull=False).exclude(
         trigger__in=("backfill", "refetch")
     )
     for run in runs.select_related("workspace", "job", "version"):
@@ -79,7 +79,7 @@ def _late_runs(now: datetime) -> None:
 
 def _old_sources(workspace: Workspace, now: datetime) -> list[datetime]:
     ends = []
-    for job in jobs_of(workspace).filter(version__definition__has_key="max_age"):
+    for job in jobs_of(workspace).filter(version__definition__max_age__isnull=False):
         if limit := job.current.plan.max_age:
             ends.append(_judge(workspace, now, job.name, _read_at(job), limit))
     return ends

@@ -30,6 +30,7 @@ def order_for(step: Step, *, abandon: bool = False) -> WorkOrder:
         resume=step.output if step.polling or abandon else None,
         abandon=abandon,
         guarded=_is_guarded(run.version.id),
+        reaches_host=step.plan.reaches_host,
     )
 
 

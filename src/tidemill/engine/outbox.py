@@ -9,9 +9,8 @@ from tidemill.connectors.outboxes import Message
 from tidemill.core.clock import backoff
 from tidemill.core.errors import OutcomeUnknown, TidemillError, Unreachable
 from tidemill.engine.duty import Duty
-from tidemill.presence import public_url
-from tidemill.store.database import current_home
 from tidemill.store.forecast.answers import impact_of
+from tidemill.store.hosts import public_url
 from tidemill.store.models import Alert
 from tidemill.store.runtime import runtime_of
 from tidemill.store.vault import sign
@@ -56,7 +55,7 @@ def send_alerts() -> None:
 
 
 def _message(alert: Alert) -> Message:
-    link = f"{public_url(current_home())}/w/{alert.workspace.name}/{f'runs/{alert.run}' if alert.run else ''}"
+    link = f"{public_url()}/w/{alert.workspace.name}/{f'runs/{alert.run}' if alert.run else ''}"
     facts = {"type": "alert", "kind": alert.kind, "workspace": alert.workspace.name, "about": alert.about}
     impact = impact_of(alert.workspace, alert.about).lines if alert.kind in ("failed", "suspended") else []
     text = "\n".join([alert.text, *(["", "This holds up:", *impact] if impact else [])])

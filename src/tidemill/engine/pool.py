@@ -1,6 +1,7 @@
-"""The scheduler's side of its local workers."""
+"""This machine's worker processes, as the scheduler or `tidemill worker` sees them."""
 
 import os
+import secrets
 import selectors
 import signal
 import socket
@@ -10,12 +11,13 @@ import time
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import count
+from typing import Any, Generic, TypeVar
 
 from tidemill.connectors.workspace import Workspace
-from tidemill.core.records import Outcome, Step
+from tidemill.core.records import Outcome
 from tidemill.core.states import Cause
 from tidemill.engine.messages import EVENTS, FORK, KILL, NOTE, STOP, Channel, Done, Enter, Event, Warm
-from tidemill.engine.processes import kill_marked, project_mark
+from tidemill.engine.processes import kill_marked
 from tidemill.engine.worker import attempt_log
 from tidemill.home import WORKER_MARK, Home
 from tidemill.steps.order import WorkOrder
@@ -25,18 +27,23 @@ IDLE_SECONDS = 90
 PATIENCE = 0.012
 # For an order that belongs to no step, such as telling another system to cancel.
 ERRAND_SECONDS = 15
+# For the running steps to stop their queries, when their pool closes.
+STOP_SECONDS = 1.5
 PRIVATE = ("TIDEMILL_SECRET_KEY", "TIDEMILL_DATABASE_URL", "TIDEMILL_BROKER_URL")
+
+# What the pool's owner knows a step by.
+S = TypeVar("S")
 
 
 @dataclass(eq=False)
-class Handle:
+class Handle(Generic[S]):
     number: int
     channel: Channel[Event]
     # Read here only when the worker has died, for its last words.
     output: int
     workspace: Workspace | None = None
     order: WorkOrder | None = None
-    step: Step | None = None
+    step: S | None = None
     # The run whose code it has loaded, and to which it now belongs.
     run: int | None = None
     # It has loaded the heavy libraries, and is best kept for steps that need them.
@@ -47,37 +54,37 @@ class Handle:
 
 
 @dataclass(eq=False)
-class Task:
-    step: Step | None
+class Task(Generic[S]):
+    step: S | None
     order: WorkOrder
     workspace: Workspace
     # The run to which its worker must belong, if any.
     run: int | None
     since: float = field(default_factory=time.monotonic)
 
-    def suits(self, worker: Handle) -> bool:
+    def suits(self, worker: Handle[S]) -> bool:
         return worker.run == self.run if self.run else worker.warm
 
 
-class Pool:
-    def __init__(self, home: Home, selector: selectors.BaseSelector) -> None:
+class Pool(Generic[S]):
+    def __init__(self, home: Home, selector: selectors.BaseSelector, mark: str) -> None:
         """The selector's keys carry a function to call when they are ready; news then collects in `events`."""
-        self.events: list[tuple[Step, Event]] = []
+        self.events: list[tuple[S, Event]] = []
         self._home = home
         self._selector = selector
         self._numbers = count(1)
-        self._workers: dict[int, Handle] = {}
-        self._backlog: list[Task] = []
+        self._workers: dict[int, Handle[S]] = {}
+        self._backlog: list[Task[S]] = []
         self._nursery: tuple[subprocess.Popen[bytes], socket.socket] | None = None
-        self._kill_all()  # whatever an earlier leader left
+        self._mark = f"{mark}{secrets.token_hex(4)}:"
 
     @property
     def busy(self) -> bool:
         return bool(self._backlog) or any(worker.order for worker in self._workers.values())
 
-    def start(self, step: Step | None, order: WorkOrder, workspace: Workspace) -> None:
+    def start(self, step: S | None, order: WorkOrder, workspace: Workspace) -> None:
         # Users' code gets a worker that has served no other run.
-        task = Task(step, order, workspace, order.run if step and step.plan.reaches_host else None)
+        task = Task(step, order, workspace, order.run if order.reaches_host else None)
         suited = [worker for worker in self._workers.values() if task.suits(worker) and not worker.leaving]
         if worker := next((worker for worker in suited if not worker.order), None):
             self._hand(task, worker)
@@ -95,13 +102,18 @@ class Pool:
         while (until := self.patient_until) and until <= time.monotonic():
             self._hand(self._backlog.pop(0), self._new())
 
-    def stop(self, step: Step) -> None:
+    def stop(self, step: S) -> None:
         for task in [task for task in self._backlog if task.step is step]:
             self._backlog.remove(task)
             self.events.append((step, Done(Outcome(Cause.INTERRUPTED))))
         for worker in self._workers.values():
             if worker.step is step:
                 self._dismiss(worker, STOP)
+
+    @property
+    def runs(self) -> set[int]:
+        """Those that have an idle worker of their own."""
+        return {worker.run for worker in self._idle() if worker.run}
 
     def release(self, run: int) -> None:
         for worker in self._idle():
@@ -139,13 +151,13 @@ class Pool:
                 key.data()
         self._lose_nursery()
 
-    def _idle(self) -> list[Handle]:
+    def _idle(self) -> list[Handle[S]]:
         return [worker for worker in self._workers.values() if not (worker.order or worker.leaving)]
 
-    def _new(self) -> Handle:
+    def _new(self) -> Handle[S]:
         return next(filter(_fresh, self._idle()), None) or self._fork()
 
-    def _hand(self, task: Task, worker: Handle) -> None:
+    def _hand(self, task: Task[S], worker: Handle[S]) -> None:
         worker.step, worker.order, worker.since = task.step, task.order, time.monotonic()
         worker.run, worker.warm = task.run, not task.run
         with suppress(OSError):  # if it has died, the nursery is about to say so
@@ -154,7 +166,7 @@ class Pool:
                 worker.channel.send(Enter(task.workspace))
             worker.channel.send(task.order)
 
-    def _dismiss(self, worker: Handle, verb: bytes) -> None:
+    def _dismiss(self, worker: Handle[S], verb: bytes) -> None:
         worker.leaving = worker.stopped = True
         self._tell(verb, worker.number)
 
@@ -163,11 +175,11 @@ class Pool:
             with suppress(OSError):  # its death is noticed where it is read
                 socket.send_fds(self._nursery[1], [NOTE.pack(verb, number, 0)], descriptors)
 
-    def _fork(self) -> Handle:
+    def _fork(self) -> Handle[S]:
         self._nursery = self._nursery or self._open_nursery()
         ours, theirs = socket.socketpair()
         reader, writer = os.pipe()
-        worker = Handle(next(self._numbers), Channel(ours, EVENTS), reader)
+        worker = Handle[S](next(self._numbers), Channel(ours, EVENTS), reader)
         self._workers[worker.number] = worker
         self._tell(FORK, worker.number, theirs.fileno(), reader, writer)
         theirs.close()
@@ -185,14 +197,14 @@ class Pool:
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
                 cwd=self._home.project,
-                env=environment | {WORKER_MARK: project_mark(self._home), "PYTHONUNBUFFERED": "1"},
+                env=environment | {WORKER_MARK: self._mark, "PYTHONUNBUFFERED": "1"},
                 pass_fds=[theirs.fileno()],
                 start_new_session=True,  # Ctrl-C is for the scheduler, which then stops things in order
             )
         self._selector.register(ours, selectors.EVENT_READ, lambda: self._hear_nursery(ours))
         return process, ours
 
-    def _hear(self, worker: Handle) -> bool:
+    def _hear(self, worker: Handle[S]) -> bool:
         """Whether there may be more."""
         try:
             events = worker.channel.receive(socket.MSG_DONTWAIT)
@@ -238,16 +250,12 @@ class Pool:
             with suppress(subprocess.TimeoutExpired):
                 process.wait(2)
             if process.returncode != 0:
-                self._kill_all()
+                kill_marked(lambda mark: mark.startswith(self._mark))
                 process.wait()
         for worker in list(self._workers.values()):
             self._bury(worker, -signal.SIGKILL)
 
-    def _kill_all(self) -> None:
-        prefix = project_mark(self._home)
-        kill_marked(lambda mark: mark.startswith(prefix))
-
-    def _bury(self, worker: Handle, code: int) -> None:
+    def _bury(self, worker: Handle[S], code: int) -> None:
         worker.leaving = True
         while self._hear(worker):  # a result that it sent in time stands
             pass
@@ -266,7 +274,7 @@ class Pool:
         os.close(worker.output)
 
 
-def _fresh(worker: Handle) -> bool:
+def _fresh(worker: Handle[Any]) -> bool:
     return worker.run is None and not worker.warm
 
 

@@ -1,7 +1,7 @@
 """Finds and ends what steps have started, however it has hidden.
 
 A process may leave its worker's group and lose its parent, but it keeps the environment that it was started
-with. The mark there is the project's, followed by the worker's number.
+with. The mark there is the project's, followed by its pool's and by the worker's number.
 """
 
 import hashlib

@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 
 from tidemill.core.board import Board
 from tidemill.core.clock import next_tick
-from tidemill.core.records import Job
+from tidemill.core.records import Job, Step
 from tidemill.engine.pool import Pool
 from tidemill.home import Home
 from tidemill.spec.connections.base import WAREHOUSE
@@ -14,7 +14,7 @@ from tidemill.warehouse import launch
 AHEAD = timedelta(seconds=4)
 
 
-def warm_up(board: Board, pool: Pool, home: Home, now: datetime) -> None:
+def warm_up(board: Board, pool: Pool[Step], home: Home, now: datetime) -> None:
     soon = now + AHEAD
     due = [job for job in board.jobs.values() if job.wake and job.wake <= soon and _starts_by(job, soon)]
     steps = [(job, step) for job in due for step in job.plan.steps if not (step.reaches_host or step.skip)]

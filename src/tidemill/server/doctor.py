@@ -12,18 +12,22 @@ from typing import Literal
 from django.db import connection
 from django.utils import timezone
 
+from tidemill import cluster
 from tidemill.actions.actor import Actor
 from tidemill.actions.connections import check_connection
 from tidemill.actions.mailing import account_mailer
 from tidemill.core.errors import TidemillError
+from tidemill.engine.cluster.setup import check_setup
 from tidemill.home import Home, in_development
-from tidemill.presence import find_server
+from tidemill.store.database import is_shared
+from tidemill.store.hosts import find_server, live_workers
 from tidemill.store.models import Alert, AuditEntry, Run
+from tidemill.store.queries.hosts import describe_hosts
 from tidemill.store.sealed import locked_connections
 from tidemill.store.vault import KEY_VARIABLE
 
 LITTLE_SPACE, TOO_LITTLE_SPACE = 1_000_000_000, 50_000_000
-CLOCK_SLACK = 60
+CLOCK_SLACK, HOSTS_SLACK = 60, 2
 
 
 @dataclass
@@ -46,6 +50,8 @@ def examine(actor: Actor, home: Home) -> Iterator[Finding]:
         "scheduler": partial(_scheduler, home),
         "mail": _mail,
     }
+    if is_shared():
+        checks["cluster"] = partial(_cluster, home)
     for workspace in actor.workspaces():
         for name in workspace.connections.order_by("name").values_list("name", flat=True):
             label = name if workspace.from_files else f"{workspace.name}/{name}"
@@ -83,6 +89,11 @@ def _clock(home: Home) -> str:
     ]
     if ((latest := max(filter(None, newest), default=now)) - now).total_seconds() > CLOCK_SLACK:
         raise TidemillError(f"It is behind the history, which reaches {latest:%Y-%m-%d %H:%M} UTC. Set it right.")
+    if is_shared():
+        with connection.cursor() as cursor:
+            cursor.execute("SELECT clock_timestamp()")
+            if (gap := abs((cursor.fetchone()[0] - timezone.now()).total_seconds())) > HOSTS_SLACK:
+                raise Worry(f"It differs from PostgreSQL's by {gap:.0f} seconds. Keep all hosts on NTP.")
     with TemporaryFile(dir=home.state) as file:
         if (gap := abs(os.fstat(file.fileno()).st_mtime - time.time())) > CLOCK_SLACK:
             raise Worry(f"It differs from that of the disk's server by {gap:.0f} seconds. Set both right.")
@@ -90,6 +101,8 @@ def _clock(home: Home) -> str:
 
 
 def _state() -> str:
+    if is_shared():
+        return f"It is the PostgreSQL database {connection.settings_dict['NAME']}."
     with connection.cursor() as cursor:
         cursor.execute("PRAGMA quick_check(1)")
         if (verdict := cursor.fetchone()[0]) != "ok":
@@ -100,9 +113,23 @@ def _state() -> str:
 def _scheduler(home: Home) -> str:
     if in_development():
         raise Worry(f"TIDEMILL_DEV is set, so no slot fires and messages land in {home.outbox}.")
-    if (server := find_server(home)) is None:
+    if (server := find_server()) is None:
         raise Worry("It is not running, so no slot fires. Start it with `tidemill up`.")
     return f"It is running at {server.url}."
+
+
+def _cluster(home: Home) -> str:
+    check_setup(home)
+    if not (url := cluster.broker_url()):
+        return "Steps run on the host that leads."
+    from tidemill.engine.cluster import broker
+
+    broker.check(url)
+    if not (workers := live_workers()):
+        raise TidemillError("No worker is running, so no step starts. Start one with `tidemill worker`.")
+    if other := [host.machine for host in describe_hosts() if host.health == "other code"]:
+        raise Worry(f"The workers on {', '.join(other)} have other code than was applied. Deploy the same files.")
+    return f"The broker answers. Workers: {len(workers)}."
 
 
 def _mail() -> str:

@@ -21,8 +21,8 @@ def web_settings(home: Home, address: str) -> dict[str, Any]:
         raise BadInput("TIDEMILL_URL is not an address. Write it as https://tidemill.example.com.")
     # On loopback, any other name is a page elsewhere that has pointed its DNS here.
     named = ipaddress.ip_address(address).is_loopback or public.hostname
-    # Cookies ignore the port, so two projects on one machine need their own names.
-    project = hashlib.sha256(os.fsencode(home.project)).hexdigest()[:8]
+    # Cookies ignore the port, so two projects on one machine need their own names. Hosts behind one address share.
+    project = hashlib.sha256(os.fsencode(public.geturl() or home.project)).hexdigest()[:8]
     return {name: value for name, value in vars(pages).items() if name.isupper()} | {
         "MIDDLEWARE": ["tidemill.api.errors.OneShape", *pages.MIDDLEWARE],
         # Found without importing it, which needs these settings.

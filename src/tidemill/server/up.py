@@ -11,6 +11,9 @@ import threading
 from contextlib import ExitStack, suppress
 from typing import TYPE_CHECKING, Self
 
+from django.db import DatabaseError
+
+from tidemill import cluster
 from tidemill.core.errors import BadInput, TidemillError
 from tidemill.home import Home
 from tidemill.presence import announce, claim
@@ -45,20 +48,24 @@ class Server(ExitStack):
         start_logging()
         self._home.create()
         with ExitStack() as claimed:
-            presence = claimed.enter_context(claim(self._home))
+            # On PostgreSQL any number may run, and their heartbeats say where.
+            presence = None if cluster.database_url() else claimed.enter_context(claim(self._home))
             self._listener = claimed.enter_context(_listen(self._host, self._port))
             address, port = self._listener.getsockname()[:2]
             shown = {"0.0.0.0": "127.0.0.1", "::": "[::1]"}.get(address, f"[{address}]" if ":" in address else address)
             self.url = os.environ.get("TIDEMILL_URL", "").rstrip("/") or f"http://{shown}:{port}"
-            announce(presence, self.url, self._watch)
+            if presence:
+                announce(presence, self.url, self._watch)
             open_state(self._home, **web_settings(self._home, address))
 
             from tidemill.actions.apply import project_workspace
+            from tidemill.engine.cluster.setup import check_setup
             from tidemill.server.watcher import Watcher
 
             self._watcher = Watcher(self._home)
             if self._watch or project_workspace() is None:
                 self._watcher.apply()
+            check_setup(self._home)
             self._endpoint = None if self._sql_port is None else self._open_endpoint(claimed, self._sql_port)
             self.push(claimed.pop_all())
         return self
@@ -76,7 +83,7 @@ class Server(ExitStack):
         sys.setswitchinterval(0.001)
         # A page of thousands of jobs would otherwise set off a full collection every few requests.
         gc.set_threshold(100_000, 20, 20)
-        scheduler = Scheduler(self._home)
+        scheduler = Scheduler(self._home, url=self.url, watching=self._watch)
         stopping = threading.Event()
         for number in STOP_SIGNALS:
             if signal.getsignal(number) is not signal.SIG_IGN or number != signal.SIGHUP:  # as under nohup
@@ -84,7 +91,7 @@ class Server(ExitStack):
         self.callback(self._stop_warehouses)
         self.callback(scheduler.stop)
         if not scheduler.lead_if_free():
-            log.info("A command is running jobs of this project. The scheduler takes over when it ends.")
+            log.info("Another process is running this project's jobs. This scheduler takes over when that one ends.")
             scheduler.start()
         duties = [Housekeeping(self._home), FileTriggers(), Outbox(), Lookout(), Heartbeat(scheduler)]
         for duty in (*duties, *([self._watcher] if self._watch else [])):
@@ -141,11 +148,13 @@ class Server(ExitStack):
         return "\n".join(lines)
 
     def _stop_warehouses(self) -> None:
+        from tidemill.store.hosts import live_hosts
         from tidemill.store.models import Workspace
 
-        for workspace in Workspace.objects.values_list("id", flat=True):
-            with suppress(OSError):
-                launch.stop(self._home, workspace)
+        with suppress(DatabaseError):  # they also leave by themselves
+            for workspace in [] if live_hosts() else Workspace.objects.values_list("id", flat=True):
+                with suppress(OSError):
+                    launch.stop(self._home, workspace)
 
 
 def _listen(host: str, port: int, option: str = "--port") -> socket.socket:

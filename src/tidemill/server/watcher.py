@@ -3,11 +3,12 @@
 import logging
 
 from tidemill.actions.actor import Actor
-from tidemill.actions.apply import apply_files, project_workspace
+from tidemill.actions.apply import apply_files, other_files, project_workspace
 from tidemill.core.errors import BadInput
 from tidemill.engine.duty import Duty
 from tidemill.home import Home
 from tidemill.spec.folder import project_files
+from tidemill.store.models import Workspace
 
 log = logging.getLogger(__name__)
 
@@ -35,7 +36,7 @@ class Watcher(Duty):
     def __init__(self, home: Home) -> None:
         super().__init__()
         self._home = home
-        self._named: list[str] = []
+        self._workspace: Workspace | None = None
         self._seen = self._applied = self._look()
 
     def perform(self) -> None:
@@ -46,12 +47,11 @@ class Watcher(Duty):
     def apply(self) -> None:
         apply_or_keep()
         self._applied = self._seen
-        workspace = project_workspace()
-        self._named = workspace.sql_files if workspace else []
+        self._workspace = project_workspace()
 
     def _look(self) -> object:
         try:
-            stats = {path: path.stat() for path in project_files(self._home.project, self._named)}
+            stats = {path: path.stat() for path in project_files(self._home.project, other_files(self._workspace))}
         except FileNotFoundError:  # an editor is in the middle of saving
             return object()
         return {path: (stat.st_mtime_ns, stat.st_size, stat.st_ino) for path, stat in stats.items()}

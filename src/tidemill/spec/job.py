@@ -8,6 +8,7 @@ from pydantic import AfterValidator, Field, model_validator
 from tidemill.core.cron import normalize
 from tidemill.core.errors import suggest
 from tidemill.core.graph import Cycle, logical_order
+from tidemill.core.plan import DEFAULT_QUEUE
 from tidemill.spec.base import Definition, Duration, Mistake, Name, Several, Timezone, within
 from tidemill.spec.cache import CacheJob
 from tidemill.spec.deliver import Deliver
@@ -58,6 +59,7 @@ class Job(Definition):
     retries: int = Field(0, ge=0, le=100, description="For each step")
     retry_delay: Duration = Field(timedelta(seconds=2), description="Before the first retry; it then doubles")
     suspend_after: int = Field(5, ge=0, description="Failed runs in a row; 0 never suspends")
+    queue: Name = Field(DEFAULT_QUEUE, description="In a cluster, which workers run its steps")
 
     sync: Sync | None = None
     cache: CacheJob | None = None

@@ -1,7 +1,7 @@
 """From definitions to the plans that the scheduler follows."""
 
 from tidemill.core.cron import Schedule
-from tidemill.core.plan import Limits, Plan, StepPlan
+from tidemill.core.plan import DEFAULT_QUEUE, Limits, Plan, StepPlan
 from tidemill.spec.project import Project
 from tidemill.spec.steps import Step
 
@@ -18,7 +18,9 @@ def limits_of(project: Project) -> Limits:
     )
 
 
-def step_plan(name: str, step: Step, needs: tuple[int, ...] = (), retries: int = 0) -> StepPlan:
+def step_plan(
+    name: str, step: Step, needs: tuple[int, ...] = (), retries: int = 0, queue: str = DEFAULT_QUEUE
+) -> StepPlan:
     return StepPlan(
         name=name,
         kind=step.kind,
@@ -29,6 +31,7 @@ def step_plan(name: str, step: Step, needs: tuple[int, ...] = (), retries: int =
         connections=tuple(sorted(set(step.connections))),
         if_interrupted=step.if_interrupted,
         reaches_host=step.reaches_host,
+        queue=step.queue or queue,
         counts_rows=step.counts_rows,
         skip=step.skip,
         summary=step.summary[:MAX_SUMMARY],
@@ -42,7 +45,7 @@ def plan_of(project: Project, name: str) -> Plan:
     timezone = job.timezone or project.workspace.timezone
     return Plan(
         steps=tuple(
-            step_plan(key, step, tuple(sorted({position[need] for need in step.needs})), job.retries)
+            step_plan(key, step, tuple(sorted({position[need] for need in step.needs})), job.retries, job.queue)
             for key, step in steps.items()
         ),
         timezone=timezone,

@@ -5,7 +5,7 @@ from typing import Annotated, Any, ClassVar, Literal
 from pydantic import BeforeValidator, Field, SerializeAsAny, field_validator
 
 from tidemill.core.errors import BadInput, suggest
-from tidemill.spec.base import Definition, Duration, Mistake, Several
+from tidemill.spec.base import Definition, Duration, Mistake, Name, Several
 from tidemill.spec.connections.base import WAREHOUSE
 from tidemill.spec.kinds import Kinds
 from tidemill.spec.lineage import script_tables
@@ -32,6 +32,7 @@ class Step(Definition):
     when: Literal["success", "failure", "always"] = "success"
     retries: int | None = Field(None, ge=0, le=100, description="Default: the job's")
     timeout: Duration | None = Field(None, description="For each attempt. Default: only the job's")
+    queue: Name | None = Field(None, description="In a cluster, which workers run it. Default: the job's")
     reads: Several[str] = Field(default_factory=list, description="Tables, as schema.table")
     writes: Several[str] = Field(default_factory=list, description="Tables, as schema.table")
 

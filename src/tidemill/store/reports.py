@@ -6,9 +6,9 @@ from pathlib import Path
 from django.core import signing
 
 from tidemill.core.errors import NotFound
-from tidemill.presence import public_url
 from tidemill.spec.deliver import FOLDER, LINK_DAYS, RENDER
 from tidemill.store.database import current_home
+from tidemill.store.hosts import public_url
 from tidemill.store.models import Run
 
 SALT = "report"
@@ -23,7 +23,7 @@ def report_file(run: Run) -> Path:
 
 
 def report_link(run: int) -> str:
-    return f"{public_url(current_home())}/api/v1/reports/{signing.dumps(run, salt=SALT)}"
+    return f"{public_url()}/api/v1/reports/{signing.dumps(run, salt=SALT)}"
 
 
 def linked_report(token: str) -> Path:

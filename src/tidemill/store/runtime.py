@@ -8,6 +8,11 @@ from tidemill.store.vault import unseal
 _newest: dict[int, Runtime] = {}
 
 
+def runtime_at(workspace: int, revision: int) -> Runtime:
+    known = _newest.get(workspace)
+    return known if known and known.revision == revision else runtime_of(Workspace.objects.get(id=workspace))
+
+
 def runtime_of(workspace: Workspace) -> Runtime:
     known, project = _newest.get(workspace.id), str(current_home().project)
     if known and (known.revision, known.project) == (workspace.revision, project):

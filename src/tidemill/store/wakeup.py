@@ -1,11 +1,17 @@
-"""Tells the scheduler that a request is waiting. A lost wake-up only delays it until the next poll."""
+"""Tells the scheduler, or the remote workers, that something is waiting. A lost wake-up only costs a poll's delay."""
 
 import socket
 import threading
 from contextlib import suppress
 from pathlib import Path
+from typing import Literal, Protocol
+
+from django.db import DatabaseError, connection
 
 from tidemill.home import Home
+from tidemill.store.database import is_shared
+
+Channel = Literal["scheduler", "workers"]
 
 # Set except while a scheduler in this process is in a round.
 between_rounds = threading.Event()
@@ -18,16 +24,59 @@ def give_way() -> None:
         between_rounds.wait(0.1)
 
 
-def wake(home: Home) -> None:
-    with suppress(OSError), socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as bell:
-        bell.sendto(b"!", socket.MSG_DONTWAIT, home.socket("scheduler"))
+def wake(home: Home, channel: Channel = "scheduler") -> None:
+    """Outside any transaction."""
+    if is_shared():
+        with suppress(DatabaseError), connection.cursor() as cursor:
+            cursor.execute(f"NOTIFY tidemill_{channel}")
+    else:
+        with suppress(OSError), socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as bell:
+            bell.sendto(b"!", socket.MSG_DONTWAIT, home.socket(channel))
 
 
-def listen(home: Home) -> socket.socket:
-    """For the holder of the lease."""
-    path = home.socket("scheduler")
-    Path(path).unlink(missing_ok=True)
-    bell = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
-    bell.bind(path)
-    bell.setblocking(False)
-    return bell
+class Bell(Protocol):
+    def fileno(self) -> int: ...
+
+    def answer(self) -> None:
+        """Once it is readable."""
+
+    def close(self) -> None: ...
+
+
+def listen(home: Home, channel: Channel = "scheduler") -> Bell:
+    return _Notifications(channel) if is_shared() else _Datagrams(home.socket(channel))
+
+
+class _Datagrams(socket.socket):
+    """For the holder of the lease only."""
+
+    def __init__(self, path: str) -> None:
+        super().__init__(socket.AF_UNIX, socket.SOCK_DGRAM)
+        Path(path).unlink(missing_ok=True)
+        self.bind(path)
+        self.setblocking(False)
+
+    def answer(self) -> None:
+        with suppress(BlockingIOError):
+            while self.recv(16):
+                pass
+
+
+class _Notifications:
+    def __init__(self, channel: Channel) -> None:
+        self._session = connection.copy()
+        with self._session.cursor() as cursor:
+            cursor.execute(f"LISTEN tidemill_{channel}")
+        # A broken session no longer tells it.
+        self._descriptor: int = self._session.connection.fileno()
+
+    def fileno(self) -> int:
+        return self._descriptor
+
+    def answer(self) -> None:
+        with self._session.wrap_database_errors:
+            for _ in self._session.connection.notifies(timeout=0):
+                pass
+
+    def close(self) -> None:
+        self._session.close()

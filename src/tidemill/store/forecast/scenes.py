@@ -12,9 +12,8 @@ from tidemill.core.forecast.scene import Scene
 from tidemill.core.graph import reach, reverse
 from tidemill.core.plan import Version
 from tidemill.core.states import Status
-from tidemill.presence import find_server, worker_limit
-from tidemill.store.database import current_home
 from tidemill.store.forecast.histories import history_of
+from tidemill.store.hosts import worker_count
 from tidemill.store.ledger import load_jobs, load_runs
 from tidemill.store.models import Run, Workspace
 from tidemill.store.queries.glances import glance_at
@@ -40,7 +39,7 @@ def scene_around(
 def load_scene(among: list[int] | None = None, pause: Pause = give_way) -> Scene:
     """Of every workspace, since they share the workers."""
     global _versions
-    now, server = timezone.now(), find_server(current_home())
+    now, workers = timezone.now(), worker_count()
     with _snapshot():
         jobs = {job.id: job for job in load_jobs({}, now, _versions, among, pause) if not job.removed}
         unended = Run.objects.filter(ended=None, stopping=None).order_by("id")
@@ -61,7 +60,7 @@ def load_scene(among: list[int] | None = None, pause: Pause = give_way) -> Scene
         failed = Run.objects.filter(id=job.last_run or 0, status=Status.FAILED).exclude(started=None)
         return next(iter(load_runs(failed, jobs)), None)
 
-    return Scene(now, list(jobs.values()), server.workers if server else worker_limit(), history, failed_run, pause)
+    return Scene(now, list(jobs.values()), workers, history, failed_run, pause)
 
 
 @contextmanager

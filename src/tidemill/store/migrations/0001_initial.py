@@ -1,4 +1,5 @@
 import django.db.models.deletion
+import django.db.models.functions.datetime
 import django.utils.timezone
 from django.conf import settings
 from django.db import migrations, models
@@ -28,6 +29,25 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
+            name="Claim",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("workspace", models.BigIntegerField()),
+                ("run", models.BigIntegerField()),
+                ("position", models.IntegerField(null=True)),
+                ("queue", models.TextField()),
+                ("order", models.TextField()),
+                ("needs_code", models.BooleanField()),
+                ("offered", models.DateTimeField(db_default=django.db.models.functions.datetime.Now())),
+                ("stopping", models.TextField(null=True)),
+                ("host", models.UUIDField(null=True)),
+                ("started", models.TextField(null=True)),
+                ("progress", models.TextField(null=True)),
+                ("done", models.TextField(null=True)),
+                ("news", models.BooleanField(default=False)),
+            ],
+        ),
+        migrations.CreateModel(
             name="Counter",
             fields=[
                 ("name", models.TextField(primary_key=True, serialize=False)),
@@ -41,6 +61,28 @@ class Migration(migrations.Migration):
                 ("account", models.TextField(db_index=True)),
                 ("source", models.TextField(db_index=True)),
                 ("at", models.DateTimeField(default=django.utils.timezone.now)),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Host",
+            fields=[
+                ("id", models.UUIDField(primary_key=True, serialize=False)),
+                ("role", models.TextField()),
+                ("machine", models.TextField()),
+                ("folder", models.TextField()),
+                ("pid", models.IntegerField()),
+                ("version", models.TextField()),
+                ("key", models.TextField()),
+                ("shares_files", models.BooleanField()),
+                ("started", models.DateTimeField(db_default=django.db.models.functions.datetime.Now())),
+                ("seen", models.DateTimeField(db_default=django.db.models.functions.datetime.Now())),
+                ("session", models.IntegerField(default=0)),
+                ("leads", models.BooleanField(default=False)),
+                ("url", models.TextField(default="")),
+                ("watching", models.BooleanField(default=False)),
+                ("queues", models.JSONField(default=list)),
+                ("slots", models.IntegerField(default=0)),
+                ("code", models.TextField(default="")),
             ],
         ),
         migrations.CreateModel(
@@ -371,6 +413,9 @@ class Migration(migrations.Migration):
                 ("revision", models.BigIntegerField(default=0)),
                 ("fingerprint", models.TextField(default="")),
                 ("sql_files", models.JSONField(default=list)),
+                ("edition", models.JSONField(null=True)),
+                ("superseded", models.JSONField(default=list)),
+                ("code", models.TextField(default="")),
                 ("filed", models.JSONField(default=dict)),
                 ("deleted", models.BooleanField(default=False)),
                 ("guarded", models.BooleanField(default=False)),

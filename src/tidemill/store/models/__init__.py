@@ -1,6 +1,7 @@
 """The tables of the state database."""
 
 from tidemill.store.models.alerts import Alert
+from tidemill.store.models.cluster import Claim, Host
 from tidemill.store.models.definitions import Connection, Job, JobVersion, Model, Tag, Workspace
 from tidemill.store.models.history import Extract, Run, Slot, Step, Usage
 from tidemill.store.models.people import (
@@ -21,10 +22,12 @@ __all__ = [
     "Alert",
     "ApiToken",
     "AuditEntry",
+    "Claim",
     "Connection",
     "Counter",
     "Extract",
     "Guess",
+    "Host",
     "IdempotencyKey",
     "Invitation",
     "Job",

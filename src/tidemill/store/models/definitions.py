@@ -23,6 +23,11 @@ class Workspace(models.Model):
     # Of the files last applied, so that unchanged ones need not be parsed again.
     fingerprint = models.TextField(default="")
     sql_files = models.JSONField(default=list)
+    # On PostgreSQL, where hosts may hold different copies of the files: `spec.editions.Edition` of those last applied,
+    # the digests of the ones before, and the hash of their code.
+    edition = models.JSONField(null=True)
+    superseded = models.JSONField(default=list)
+    code = models.TextField(default="")
     # A digest of each definition as the files last had it, to tell their changes from the app's.
     filed = models.JSONField(default=dict)
     # Housekeeping erases it, with its jobs and warehouse.

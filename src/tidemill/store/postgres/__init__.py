@@ -1,0 +1,1 @@
+"""Django's PostgreSQL backend, made to keep the promises that the store relies on in SQLite."""
