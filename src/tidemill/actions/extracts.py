@@ -12,6 +12,7 @@ from tidemill.actions.actor import Actor
 from tidemill.actions.runs import refuse_if_held
 from tidemill.core.errors import BadInput, Conflict, NotFound
 from tidemill.core.states import Status, Trigger
+from tidemill.storage import storage_of
 from tidemill.store.database import current_home
 from tidemill.store.models import Extract, Request, Role, Run, Workspace
 from tidemill.store.queries.runs import LARGEST_ID, ExtractInfo, describe_extract, find_run
@@ -60,7 +61,8 @@ def download_extract(actor: Actor, workspace: Workspace, extract_id: int, format
 
 
 def _file(extract: Extract) -> Path:
-    return current_home().run(extract.job_id, extract.run_id) / extract.path
+    home = current_home()
+    return storage_of(home).fetch(home.run(extract.job_id, extract.run_id) / extract.path)
 
 
 def _as_csv(extract: Extract) -> IO[bytes]:

@@ -24,14 +24,14 @@ def search(
     offset: int = 0,
 ) -> "Found":
     """Each filter is `column=value`. Those of one column are alternatives."""
-    from tidemill.steps.index.generations import Generations  # tantivy is loaded only if someone searches
-    from tidemill.steps.index.search import searcher_of
+    from tidemill.steps.index.search import searcher_of  # tantivy is loaded only if someone searches
+    from tidemill.steps.index.shared import generations_of
 
     actor.require(Role.MEMBER, workspace, "search")
     job = find_job(workspace, name)
     if "index" not in job.current.definition:
         raise BadInput(f"{name} is not an index. Search a job that has `index:`.")
-    if (generation := Generations(current_home(), job.id).current()) is None:
+    if (generation := generations_of(current_home(), job.id).current()) is None:
         raise Conflict(f"The index {name} has not been built yet. Run the job first.")
     wanted = defaultdict(list)
     for each in filters:

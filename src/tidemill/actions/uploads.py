@@ -1,4 +1,4 @@
-"""Files that people upload to sync. Each workspace has one folder of them, inside the state."""
+"""Files that people upload to sync. Each workspace has one folder of them, in the storage."""
 
 import shutil
 import unicodedata
@@ -7,11 +7,10 @@ from typing import IO
 
 from tidemill.actions.actor import Actor
 from tidemill.actions.definitions import NEW, save_definition
-from tidemill.connectors.files.folder import Entry
-from tidemill.connectors.files.local import LocalFolder
+from tidemill.connectors.files.folder import Entry, Folder
+from tidemill.connectors.files.uploads import uploads_folder
 from tidemill.core.errors import BadInput, Conflict, NotFound
-from tidemill.spec.connections.files import FORMATS, Files, data_stem
-from tidemill.store.database import current_home
+from tidemill.spec.connections.files import FORMATS, data_stem
 from tidemill.store.models import Role, Workspace
 from tidemill.store.runtime import runtime_of
 
@@ -22,7 +21,7 @@ LONGEST_NAME = 200
 
 def list_uploads(actor: Actor, workspace: Workspace) -> list[Entry]:
     actor.require(Role.MEMBER, workspace, "see the uploads")
-    return _folder(workspace).list("*") if current_home().uploads(workspace.id).exists() else []
+    return _folder(workspace).list("*")
 
 
 def upload_file(
@@ -67,8 +66,8 @@ def stored_name(name: str) -> str:
     return name
 
 
-def _folder(workspace: Workspace) -> LocalFolder:
-    return LocalFolder(KIND, Files(path=str(current_home().uploads(workspace.id))), runtime_of(workspace))
+def _folder(workspace: Workspace) -> Folder:
+    return uploads_folder(KIND, runtime_of(workspace))
 
 
 def _connection(actor: Actor, workspace: Workspace) -> str:

@@ -73,6 +73,7 @@ def enter(*, apply: bool = False) -> tuple["Actor", "Workspace"]:
     from tidemill.actions.apply import apply_files, project_workspace
     from tidemill.cli.output import say
     from tidemill.presence import worker_limit
+    from tidemill.storage import storage_of
     from tidemill.store.database import is_shared
     from tidemill.store.hosts import find_server
 
@@ -80,7 +81,7 @@ def enter(*, apply: bool = False) -> tuple["Actor", "Workspace"]:
     if project_workspace() is None or (apply and (not (server := find_server()) or server.watching)):
         for warning in apply_files(COMMAND_LINE, if_changed=True).warnings:
             say(warning, aside=True, colour="yellow")
-    if apply and is_shared():
+    if apply and (is_shared() or storage_of(home).shared):
         from tidemill.engine.cluster.setup import check_setup
 
         check_setup(home)

@@ -15,6 +15,7 @@ from tidemill.core.masking import Masker
 from tidemill.home import Home, in_development
 from tidemill.spec.connections.base import WAREHOUSE, Connection, Use, parse_connection
 from tidemill.spec.models import Model
+from tidemill.storage import storage_of
 
 if TYPE_CHECKING:
     from tidemill.warehouse.protocol import Warehouse
@@ -44,7 +45,7 @@ class Workspace(msgspec.Struct, dict=True):
 
     @cached_property
     def mask(self) -> Masker:
-        return Masker(self.secrets)
+        return Masker([*self.secrets, *storage_of(self.home).secrets])
 
     @cached_property
     def models(self) -> dict[str, Model]:

@@ -12,6 +12,8 @@ from typing import Any
 from tidemill.steps.log import Lines, Log
 
 LEVELS = {"WARNING": "WARN", "CRITICAL": "ERROR"}
+# Seconds for which slow shared storage may hold up a step's result.
+LOG_PATIENCE = 5
 
 
 class Capture(logging.Handler):
@@ -40,7 +42,7 @@ class Capture(logging.Handler):
             for lines in self._lines.values():
                 lines.flush()
             if self._log:
-                self._log.close()
+                self._log.close(LOG_PATIENCE)
             self._log, self._lines = None, {}
 
     def drain(self) -> None:

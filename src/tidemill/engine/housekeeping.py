@@ -9,8 +9,10 @@ from contextlib import contextmanager
 from django.db.models import Max
 from django.utils import timezone
 
+from tidemill.core.errors import Unreachable
 from tidemill.engine.duty import Duty
 from tidemill.home import Home
+from tidemill.storage import storage_of
 from tidemill.store import retention
 from tidemill.store.extracts import expire_extracts
 from tidemill.store.models import Extract, Job, Run, Workspace
@@ -41,17 +43,11 @@ def tidy(home: Home, synced: set[int]) -> bool:
     with (home.state / "housekeeping.lock").open("a") as lock:
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
+            storage_of(home).trim()
+            _erase_deleted(home)
+            _expire(home, synced)
+        except (BlockingIOError, Unreachable):
             return False
-        _erase_deleted(home)
-        swept = home.state / "swept"
-        sweep = not swept.exists() or not 0 <= time.time() - swept.stat().st_mtime < SWEEP_EVERY
-        jobs = set(Extract.objects.values_list("job", flat=True).distinct()) if sweep else synced
-        for job in Job.objects.filter(id__in=jobs):
-            expire_extracts(job, timezone.now())
-        if sweep:
-            retention.expire_history(timezone.now())
-            swept.touch()
     return True
 
 
@@ -63,10 +59,21 @@ def held_off(home: Home) -> Iterator[None]:
         yield
 
 
+def _expire(home: Home, synced: set[int]) -> None:
+    swept = home.state / "swept"
+    sweep = not swept.exists() or not 0 <= time.time() - swept.stat().st_mtime < SWEEP_EVERY
+    jobs = set(Extract.objects.values_list("job", flat=True).distinct()) if sweep else synced
+    for job in Job.objects.filter(id__in=jobs):
+        expire_extracts(job, timezone.now())
+    if sweep:
+        retention.expire_history(timezone.now())
+        swept.touch()
+
+
 def _erase_deleted(home: Home) -> None:
     for job in Job.objects.filter(deleted=True).exclude(id__in=Run.objects.filter(ended=None).values("job")):
         # Files first: were the rows to go first, a crash would leave files that nothing names.
-        shutil.rmtree(home.job(job.id), ignore_errors=True)
+        storage_of(home).remove(home.job(job.id))
         for rows in (job.runs.all(), job.versions.all()):
             retention.delete_in_batches(rows)
         retention.delete_slots(job)
@@ -74,6 +81,6 @@ def _erase_deleted(home: Home) -> None:
     for workspace in Workspace.objects.filter(deleted=True, jobs=None):
         launch.stop(home, workspace.id)
         shutil.rmtree(home.warehouse(workspace.id).parent, ignore_errors=True)
-        shutil.rmtree(home.uploads(workspace.id), ignore_errors=True)
+        storage_of(home).remove(home.uploads(workspace.id))
         retention.delete_in_batches(workspace.audit.all())
         workspace.delete()

@@ -20,6 +20,7 @@ from tidemill.engine.processes import kill_marked, signal_group
 from tidemill.engine.worker import Worker
 from tidemill.home import WORKER_MARK
 from tidemill.spec.steps import PythonStep, ShellStep, step_kinds
+from tidemill.storage import preload
 
 # Between asking a step to stop and killing it.
 GRACE = 0.5
@@ -134,6 +135,7 @@ def main() -> None:
         step.model_rebuild()
         resolve_name(step.runner)
     step_kinds.all()
+    preload()
     gc.freeze()  # or each worker's first collection would copy all the memory that they share
     Nursery(socket.socket(fileno=int(sys.argv[1]))).serve()
 

@@ -10,6 +10,7 @@ import threading
 import time
 from contextlib import suppress
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 from pkgutil import resolve_name
 
@@ -26,6 +27,8 @@ from tidemill.steps.context import Context, Listener
 from tidemill.steps.log import Log
 from tidemill.steps.order import WorkOrder
 from tidemill.steps.python import forget_project
+from tidemill.steps.shared_log import SharedLog
+from tidemill.storage import storage_of
 
 PROGRESS_EVERY = 0.25
 LONG = 0.5
@@ -80,7 +83,7 @@ class Worker:
         workspace = self._workspace
         assert workspace
         self._channel.send(Started(datetime.now(UTC)))
-        self._capture.begin(attempt_log(order, workspace))
+        self._capture.begin(attempt_log(order, workspace, resumed=order.resume is not None))
         self._context, self._progress_at = Context(order, workspace, self), 0
         before, pid, began = _surroundings(), os.getpid(), time.monotonic()
         outcome, extracts = perform(self._context)
@@ -125,8 +128,11 @@ def practise(listener: Listener) -> None:
     forget_project()
 
 
-def attempt_log(order: WorkOrder, workspace: Workspace) -> Log:
-    return Log(lambda: workspace.home.log(order.job_id, order.run, order.position, order.attempt), workspace.mask)
+def attempt_log(order: WorkOrder, workspace: Workspace, *, resumed: bool = False) -> Log:
+    path = partial(workspace.home.log, order.job_id, order.run, order.position, order.attempt)
+    if (storage := storage_of(workspace.home)).shared:
+        return SharedLog(storage, path(), workspace.mask, resumed=resumed)
+    return Log(path, workspace.mask)
 
 
 def _surroundings() -> object:

@@ -24,7 +24,7 @@ from tidemill.actions.actor import Actor
 from tidemill.core.errors import Conflict, TidemillError
 from tidemill.engine.housekeeping import held_off
 from tidemill.home import Home, flush
-from tidemill.server.restore import MANIFEST
+from tidemill.server.restore import MANIFEST, refuse_if_shared
 from tidemill.store.models import Counter, Job, Workspace
 from tidemill.warehouse.database import SETTINGS
 
@@ -36,6 +36,7 @@ HEADERS = 3 * 4096
 
 def back_up(actor: Actor, home: Home, target: Path, *, with_key: bool = False) -> None:
     actor.require_operator("make a backup")
+    refuse_if_shared()
     if target.exists():
         raise Conflict(f"{target} is already there. Name another file, or remove it first.")
     with (

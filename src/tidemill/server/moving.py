@@ -12,6 +12,7 @@ from tidemill import cluster
 from tidemill.core.errors import BadInput, Conflict
 from tidemill.engine.lease import alone
 from tidemill.home import Home
+from tidemill.steps.sharing import share_files
 from tidemill.storage import storage_of
 from tidemill.store.database import applied_migrations, open_state
 from tidemill.store.vault import KEY_VARIABLE
@@ -32,7 +33,7 @@ def move_state(home: Home) -> int:
 
         if applied_migrations("old") != applied_migrations():
             raise Conflict(f"Another release wrote this state. Run `tidemill jobs` once without {cluster.DATABASE}.")
-        _publish_files(home)
+        storage_of(home).check()
         with transaction.atomic():
             if Workspace.objects.exists():
                 raise Conflict("That database holds a Tidemill state already. Name an empty one.")
@@ -50,6 +51,7 @@ def move_state(home: Home) -> int:
         with closing(sqlite3.connect(home.database)) as old:
             old.execute("PRAGMA journal_mode=DELETE")  # one whole file
         home.database.rename(home.moved)
+        share_files(home)
         return Run.objects.count()
 
 
@@ -64,12 +66,3 @@ def _copy(model: type[models.Model]) -> None:
                 copy.write_row(
                     [field.get_db_prep_save(value, connection) for field, value in zip(fields, row, strict=True)]
                 )
-
-
-def _publish_files(home: Home) -> None:
-    storage = storage_of(home)
-    storage.check()
-    for folder in ("jobs", "uploads") if storage.shared else ():
-        for path in (home.state / folder).rglob("*"):
-            if path.is_file():
-                storage.put(path)

@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from tidemill import cluster, storage
 from tidemill.core.errors import BadInput, Conflict, TidemillError
 from tidemill.engine.lease import alone
 from tidemill.home import Home
@@ -17,8 +18,29 @@ from tidemill.warehouse import launch
 MANIFEST = "backup.json"
 
 
+def refuse_if_shared() -> None:
+    """A file that lacked the state or the uploads would pass for a backup until the day it was needed."""
+    if shared := _shared():
+        state = "the state with pg_dump" if cluster.database_url() else "the .tidemill folder"
+        files = "the storage" if storage.VARIABLE in shared else "the .tidemill folder"
+        raise BadInput(
+            f"{shared} set, so one file cannot hold a whole backup. Back up {state}, then {files}, and keep the key "
+            "and a backup of the warehouse. Stop Tidemill before you copy .tidemill. docs/storage.md has the steps."
+        )
+
+
+def _shared() -> str:
+    names = [name for name in (cluster.DATABASE, storage.VARIABLE) if os.environ.get(name, "").strip()]
+    return f"{' and '.join(names)} {'are' if names[1:] else 'is'}" if names else ""
+
+
 def restore(home: Home, backup: Path, *, key: Path | None = None, force: bool = False) -> Path | None:
     """The state that was there, if any, is moved to a folder, which it returns."""
+    if shared := _shared():
+        raise BadInput(
+            f"A backup file holds the state of one machine, but {shared} set. Restore without that, then move to an "
+            "empty database and storage: see docs/storage.md."
+        )
     if home.database.exists() and not force:
         raise Conflict(f"{home.project} already has a state. With --force, that is moved aside.")
     home.project.mkdir(parents=True, exist_ok=True)

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from tidemill.core.masking import Masker
+from tidemill.storage import Storage
 
 # A log is its head and, beyond that, the last two parts of this size: 8 to 12 MB in all.
 PART_BYTES = 4_000_000
@@ -17,7 +18,7 @@ LONGEST_LINE = 64_000
 GAP = "[Output is left out here: a log keeps its first 4 MB and at least its last 4 MB.]"
 
 
-def _parts(path: Path) -> tuple[Path, Path, Path]:
+def parts_of(path: Path) -> tuple[Path, Path, Path]:
     return path, path.with_suffix(".older"), path.with_suffix(".newer")
 
 
@@ -26,13 +27,17 @@ def format_lines(at: datetime, level: str, text: str) -> str:
     return start + text.replace("\n", "\n" + start) + "\n"
 
 
-def read_log(path: Path) -> str:
+def read_parts(storage: Storage, path: Path) -> dict[Path, bytes]:
+    head, *tail = parts_of(path)
+    found = {head: storage.read(head)}
+    if len(found[head] or b"") >= PART_BYTES:
+        found |= {part: storage.read(part) for part in tail}
+    return {part: content for part, content in found.items() if content}
+
+
+def read_log(storage: Storage, path: Path) -> str:
     """Each line is a UTC time, a level and the text. An attempt that said nothing has no file."""
-    chunks = []
-    for part in _parts(path):
-        with suppress(FileNotFoundError):
-            chunks.append(part.read_bytes())
-    return b"".join(chunks).decode(errors="replace")
+    return b"".join(read_parts(storage, path).values()).decode(errors="replace")
 
 
 class Log:
@@ -55,15 +60,19 @@ class Log:
                 self._file.write(data[:end])
                 data = data[end:]
 
-    def close(self) -> None:
+    def close(self, patience: float = 1) -> None:
+        """Waits at most that many seconds for its last lines to reach other hosts."""
+        self._close_part()
+
+    def _close_part(self) -> None:
         with self._lock:
             if self._file:
                 self._file.close()
                 self._file = None
 
     def _next_part(self) -> BinaryIO:
-        self.close()
-        head, older, newer = _parts(self._path())
+        self._close_part()
+        head, older, newer = parts_of(self._path())
         head.parent.mkdir(parents=True, exist_ok=True)
         if not head.exists() or head.stat().st_size < PART_BYTES:
             return head.open("ab", buffering=0)

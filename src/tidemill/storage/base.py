@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
 from datetime import UTC, datetime
 from pathlib import Path
@@ -27,6 +28,11 @@ class Storage:
     def __init__(self, home: Home) -> None:
         self.home = home
 
+    @property
+    def secrets(self) -> list[str]:
+        """Steps inherit them with their environment, and may print them."""
+        return []
+
     def local(self, path: Path) -> Path:
         """Where this host writes the file, or keeps its copy."""
         return path
@@ -37,6 +43,12 @@ class Storage:
     def fetch(self, path: Path) -> Path:
         """A file that never changes, on this host. What is returned does not exist if there is no such file."""
         return path
+
+    def put_all(self, paths: Sequence[Path]) -> None:
+        pass
+
+    def fetch_all(self, paths: Sequence[Path]) -> list[Path]:
+        return list(paths)
 
     def read(self, path: Path) -> bytes | None:
         """Never from a copy."""

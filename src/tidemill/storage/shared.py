@@ -1,16 +1,23 @@
 """Storage that all hosts share. A host keeps only copies, in a cache."""
 
+import os
 import secrets
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, suppress
 from functools import cached_property
 from pathlib import Path
-from typing import Protocol
+from typing import Protocol, TypeVar
+from urllib.parse import unquote
 
 from tidemill.core.errors import BadInput, TidemillError
 from tidemill.home import Home
 from tidemill.storage.base import VARIABLE, Entry, Storage, erase
 from tidemill.storage.cache import Cache
 from tidemill.storage.mount import Mount, replacing
+
+AT_ONCE = 8
+T = TypeVar("T")
 
 
 class Place(Protocol):
@@ -36,22 +43,33 @@ class SharedStorage(Storage):
         self._url = url
         self._cache = Cache(home.state / "cache")
 
+    @property
+    def secrets(self) -> list[str]:
+        in_url = unquote(self._url.partition("://")[2].rpartition("@")[0].partition(":")[2])
+        return [in_url, os.environ.get("AWS_SECRET_ACCESS_KEY", ""), os.environ.get("AWS_SESSION_TOKEN", "")]
+
     def local(self, path: Path) -> Path:
         return self._cache.root / self._key(path)
 
     def put(self, path: Path) -> None:
-        self._place.upload(path, self._key(path))
+        self.upload(path, path)
 
     def fetch(self, path: Path) -> Path:
         copy = self.local(path)
         with self.using(copy):
             if not copy.exists():
-                try:
-                    with replacing(copy) as draft:
-                        self._place.download(self._key(path), draft)
-                except FileNotFoundError:
-                    pass
+                with suppress(FileNotFoundError), replacing(copy) as draft:
+                    self.download(path, draft)
         return copy
+
+    def put_all(self, paths: Sequence[Path]) -> None:
+        _each(self.put, paths)
+
+    def fetch_all(self, paths: Sequence[Path]) -> list[Path]:
+        return _each(self.fetch, paths)
+
+    def upload(self, source: Path, path: Path) -> None:
+        self._place.upload(source, self._key(path))
 
     def download(self, path: Path, target: Path) -> None:
         """For a file that may change. Raises FileNotFoundError if there is none."""
@@ -101,3 +119,11 @@ class SharedStorage(Storage):
 
             return Prefix(self._url)
         raise BadInput(f"{VARIABLE} must be like s3://bucket/prefix or file:///mnt/tidemill.")
+
+
+def _each(act: Callable[[Path], T], paths: Sequence[Path]) -> list[T]:
+    """A sync by day has hundreds of small files. The first failure cancels those not yet begun."""
+    if len(paths) < 2:
+        return list(map(act, paths))
+    with ThreadPoolExecutor(AT_ONCE) as threads:
+        return list(threads.map(act, paths))

@@ -1,18 +1,17 @@
 """The record of a sync's extracts."""
 
-import shutil
 from datetime import datetime, timedelta
 from itertools import groupby
 from math import inf
 from operator import itemgetter
 
-from django.db import transaction
 from django.db.models import Count, Max, Q
 
 from tidemill.core import records
 from tidemill.core.states import Status, Trigger
 from tidemill.spec.retention import DEFAULT_RETENTION
 from tidemill.steps import order
+from tidemill.storage import storage_of
 from tidemill.store.database import current_home
 from tidemill.store.models import Extract, Job
 
@@ -70,7 +69,8 @@ def expire_extracts(job: Job, now: datetime) -> None:
 def _erase(job: Job, run: int, table: str) -> None:
     # A refetch needs them to find the rows that it is to replace.
     awaited = Q(run__refetched_by__isnull=False, overwritten_by=None)
-    with transaction.atomic():
-        erased, _ = job.extracts.filter(run=run, table=table, run__ended__isnull=False).exclude(awaited).delete()
-    if erased:
-        shutil.rmtree(current_home().run(job.id, run) / "extracts" / table, ignore_errors=True)
+    extracts = job.extracts.filter(run=run, table=table, run__ended__isnull=False).exclude(awaited)
+    if extracts.exists():
+        # Files first: were the rows to go first, an outage would leave files that nothing names.
+        storage_of(current_home()).remove(current_home().run(job.id, run) / "extracts" / table)
+        extracts.delete()

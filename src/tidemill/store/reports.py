@@ -6,7 +6,8 @@ from pathlib import Path
 from django.core import signing
 
 from tidemill.core.errors import NotFound
-from tidemill.spec.deliver import FOLDER, LINK_DAYS, RENDER
+from tidemill.spec.deliver import LINK_DAYS, RENDER
+from tidemill.storage import storage_of
 from tidemill.store.database import current_home
 from tidemill.store.hosts import public_url
 from tidemill.store.models import Run
@@ -14,12 +15,16 @@ from tidemill.store.models import Run
 SALT = "report"
 
 
+def report_path(run: Run) -> Path | None:
+    """Its place in the storage, which is not asked."""
+    output = run.steps.filter(name=RENDER, status="succeeded").values_list("output", flat=True).first()
+    return current_home().run(run.job_id, run.id).joinpath(output["folder"], output["file"]) if output else None
+
+
 def report_file(run: Run) -> Path:
-    output = run.steps.filter(name=RENDER, status="succeeded").values_list("output", flat=True).first() or {}
-    file: Path = current_home().run(run.job_id, run.id) / FOLDER / output.get("file", "")
-    if not file.is_file():
-        raise NotFound(f"Run {run.id} has no report: it made none, or the file has been removed.")
-    return file
+    if (path := report_path(run)) and (file := storage_of(current_home()).fetch(path)).is_file():
+        return file
+    raise NotFound(f"Run {run.id} has no report: it made none, or the file has been removed.")
 
 
 def report_link(run: int) -> str:

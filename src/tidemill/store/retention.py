@@ -1,6 +1,5 @@
 """Erases old history. What a job does next is in its own row and its bookmarks, which this never touches."""
 
-import shutil
 import time
 from datetime import datetime
 from typing import Any
@@ -11,6 +10,7 @@ from django.db.models import QuerySet
 
 from tidemill.core.durations import parse_duration
 from tidemill.spec.retention import DEFAULT_HISTORY
+from tidemill.storage import storage_of
 from tidemill.store.database import current_home
 from tidemill.store.models import Invitation, Job, ResetLink, Run, SignInLink, Workspace
 
@@ -38,15 +38,17 @@ def _expire_runs(job: Job, cutoff: datetime) -> None:
     latest = [] if job.ad_hoc else list(job.runs.order_by("-id").values_list("id", flat=True)[:KEPT_RUNS])
     # A run stays for as long as its extracts do, which have their own retention.
     old = job.runs.filter(ended__lt=cutoff, extracts=None).exclude(id__in=[*latest, job.last_run or 0])
-    while True:
-        with transaction.atomic():  # a retry cannot come between choosing a run and erasing it
-            if not (runs := dict(old.order_by("id").values_list("id", "version")[:BATCH])):
-                return
+    home = current_home()
+    while chosen := list(old.order_by("id").values_list("id", flat=True)[:BATCH]):
+        # Files first: were the rows to go first, an outage would leave files that nothing names.
+        for run in chosen:
+            if old.filter(id=run).exists():  # not if it has been retried since
+                storage_of(home).remove(home.run(job.id, run))
+        with transaction.atomic():  # a retry cannot come between choosing a row and erasing it
+            runs = dict(old.filter(id__in=chosen).values_list("id", "version"))
             Run.objects.filter(id__in=runs).delete()
             if job.ad_hoc:  # each model run has a version of its own
                 job.versions.filter(id__in=runs.values()).exclude(number=job.current.number).delete()
-        for run in runs:
-            shutil.rmtree(current_home().run(job.id, run), ignore_errors=True)
         time.sleep(REST)
 
 

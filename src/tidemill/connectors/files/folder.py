@@ -1,23 +1,16 @@
 """A place that holds files. The scheduler lists local folders, so this module imports nothing heavy."""
 
 from contextlib import AbstractContextManager
-from datetime import datetime
 from fnmatch import fnmatchcase
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import BinaryIO, NamedTuple, Protocol, cast
+from typing import BinaryIO, Protocol, cast
 
 from tidemill.connectors.workspace import Workspace
 from tidemill.spec.connections.files import Files, is_hidden
+from tidemill.storage import Entry as Entry
 
 FOLDERS = {"file": "local:LocalFolder", "s3": "s3:Bucket", "http": "web:WebFolder", "https": "web:WebFolder"}
-
-
-class Entry(NamedTuple):
-    # Relative to the folder, with forward slashes.
-    name: str
-    size: int
-    modified: datetime
 
 
 class Folder(Protocol):

@@ -5,7 +5,7 @@ from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
-from tidemill.connectors.files.folder import Entry, connect
+from tidemill.connectors.files.folder import Entry, Folder, connect
 from tidemill.connectors.files.reader import Reader, about
 from tidemill.connectors.files.selection import Selection
 from tidemill.connectors.files.unpack import Plain, unpack
@@ -23,10 +23,10 @@ if TYPE_CHECKING:
 class FilesSource:
     label = "Files"
 
-    def __init__(self, name: str, definition: Files, workspace: Workspace) -> None:
+    def __init__(self, name: str, definition: Files, workspace: Workspace, folder: Folder | None = None) -> None:
         self._name = name
         self._home = workspace.home
-        self._folder = connect(name, definition, workspace)
+        self._folder = folder or connect(name, definition, workspace)
         self._is_web = definition.scheme.startswith("http")
 
     def test(self) -> str:

@@ -1,5 +1,6 @@
 """The render step: runs a report's queries and writes its file and its letter, once for all recipients."""
 
+import secrets
 import shutil
 from collections.abc import Iterable, Iterator
 from datetime import datetime
@@ -26,7 +27,7 @@ SHOWN_ROWS, SHOWN_COLUMNS, SHOWN_LENGTH = 10, 8, 60
 
 
 def run(step: RenderStep, context: Context) -> Result:
-    folder = context.folder / FOLDER
+    folder = context.output_folder(FOLDER)
     shutil.rmtree(folder, ignore_errors=True)
     if step.report.only_if and not _holds(step.report, context):
         return Result(skipped="Its condition does not hold")
@@ -38,7 +39,8 @@ def run(step: RenderStep, context: Context) -> Result:
         context.warn(f"The data is stale: {'; '.join(letter.stale)}.")
     for path in (*folder.iterdir(), folder):
         flush(path)
-    return Result(rows=letter.rows, detail=f"{letter.file} · {letter.freshness}", output={"file": letter.file})
+    output = {"file": letter.file, "folder": folder.relative_to(context.folder).as_posix(), "id": secrets.token_hex(8)}
+    return Result(rows=letter.rows, detail=f"{letter.file} · {letter.freshness}", output=output)
 
 
 def render(step: RenderStep, context: Context, folder: Path) -> Letter:

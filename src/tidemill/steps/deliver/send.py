@@ -13,9 +13,9 @@ from tidemill.connectors.workspace import Workspace
 from tidemill.core.errors import TidemillError
 from tidemill.home import in_development
 from tidemill.spec.connections.files import Files
-from tidemill.spec.deliver import FOLDER, RENDER, SaveStep, SendStep
+from tidemill.spec.deliver import RENDER, SaveStep, SendStep
 from tidemill.steps.context import Context
-from tidemill.steps.deliver.letter import Letter
+from tidemill.steps.deliver.letter import LETTER, Letter
 from tidemill.steps.order import Result
 
 NOTHING = Result(skipped="There is no report to send")
@@ -28,7 +28,7 @@ def run(step: SendStep, context: Context) -> Result:
     outbox: Outbox = context.workspace.connect(recipient.via, "outbox")
     attached = outbox.takes(letter.size)
     # A report that is rendered again is a new message; mail programs hide one whose id they have seen.
-    identity = f"{order.run} {order.step} {order.slot} {file.stat().st_mtime_ns}"
+    identity = f"{order.run} {order.step} {order.slot} {order.inputs[RENDER]['id']}"
     message = letter.as_message(
         hashlib.sha256(identity.encode()).hexdigest()[:32],
         attachment=file if attached else None,
@@ -61,10 +61,10 @@ def _folder(name: str, workspace: Workspace) -> Folder:
 
 
 def _rendered(context: Context) -> Path | None:
-    name: str | None = context.order.inputs[RENDER].get("file")
-    if not name:
+    if not (output := context.order.inputs[RENDER]):
         return None
-    if not (file := context.folder / FOLDER / name).is_file():
+    file, letter = context.files(f"{output['folder']}/{name}" for name in (output["file"], LETTER))
+    if not (file.is_file() and letter.is_file()):
         raise TidemillError(f"The rendered file is gone. Retry the step '{RENDER}' to make it again.")
     return file
 

@@ -1,6 +1,5 @@
 """The index step. A row is known by a digest of its values, so only rows that differ are touched."""
 
-import secrets
 from collections.abc import Iterable, Iterator
 from functools import cache
 from pathlib import Path
@@ -15,7 +14,8 @@ from xxhash import xxh3_64_intdigest
 from tidemill.core.errors import TidemillError
 from tidemill.spec.index import IndexStep, Searchable
 from tidemill.steps.context import Context
-from tidemill.steps.index.generations import DIGESTS, LAYOUT, ROW, SERIAL, Generations, Layout, layout_of
+from tidemill.steps.index.generations import DIGESTS, LAYOUT, ROW, SERIAL, Layout, layout_of
+from tidemill.steps.index.shared import generations_of
 from tidemill.steps.index.words import fold
 from tidemill.steps.order import Result
 from tidemill.warehouse.columns import column_named
@@ -33,6 +33,9 @@ _LINES = msgspec.json.Encoder()
 
 def run(step: IndexStep, context: Context) -> Result:
     index = step.index
+    generations = generations_of(context.workspace.home, context.order.job_id)
+    context.resources.enter_context(context.storage.using(generations.folder))
+    current = generations.current()  # before the query, so that old rows never follow a newer generation
     reader = context.warehouse(index.connection).read(index.query, context.parameters)
     key, text, filters = (
         [column_named(reader.schema, name, option) for name in getattr(index, option)]
@@ -41,11 +44,9 @@ def run(step: IndexStep, context: Context) -> Result:
     layout = Layout(
         distinct_names(reader.schema.names), dict(zip(text, index.text.values(), strict=True)), filters, index.language
     )
-    generations = Generations(context.workspace.home, context.order.job_id)
-    current = generations.current()
     base = current if current and _same_fields(layout_of(current), layout) else None
     old = _documents(base)
-    draft = generations.draft(secrets.token_hex(8), base)
+    draft = generations.draft(base)
     writer = layout.open(draft).writer(WRITER_BYTES)
 
     first = (pc.max(old[SERIAL]).as_py() or 0) + 1

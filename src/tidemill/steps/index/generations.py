@@ -1,5 +1,6 @@
 """An index on disk. Each build is a folder of its own, and a link names the one that answers."""
 
+import secrets
 import shutil
 from pathlib import Path
 
@@ -52,33 +53,37 @@ def layout_of(generation: Path) -> Layout:
     return msgspec.json.decode((generation / LAYOUT).read_bytes(), type=Layout)
 
 
+def link_files(base: Path | None, draft: Path) -> None:
+    """A draft shares the files of its base: tantivy never changes a file once it is written."""
+    draft.mkdir(parents=True)
+    for file in base.iterdir() if base else ():
+        if file.name not in (LAYOUT, DIGESTS) and file.suffix != ".lock":
+            (draft / file.name).hardlink_to(file)
+
+
 class Generations:
     def __init__(self, home: Home, job: int) -> None:
-        self._folder = home.job(job) / "index"
-        self._link = self._folder / "current"
+        self.folder = home.job(job) / "index"
+        self._link = self.folder / "current"
 
     def current(self) -> Path | None:
-        return self._folder / self._link.readlink() if self._link.is_symlink() else None
+        return self.folder / self._link.readlink() if self._link.is_symlink() else None
 
-    def draft(self, name: str, base: Path | None) -> Path:
-        """Shares the files of `base`: tantivy never changes a file once it is written."""
+    def draft(self, base: Path | None) -> Path:
         self._tidy(keep=self.current())
-        (draft := self._folder / name).mkdir(parents=True)
-        for file in base.iterdir() if base else ():
-            if file.name not in (LAYOUT, DIGESTS) and file.suffix != ".lock":
-                (draft / file.name).hardlink_to(file)
+        link_files(base, draft := self.folder / secrets.token_hex(8))
         return draft
 
     def publish(self, draft: Path) -> None:
         """The one before stays until the next build, for searches that are just opening it."""
         for path in (draft / LAYOUT, draft / DIGESTS, draft):
             flush(path)
-        (link := self._folder / "next").symlink_to(draft.name)
+        (link := self.folder / "next").symlink_to(draft.name)
         link.replace(self._link)
-        flush(self._folder)
+        flush(self.folder)
 
     def _tidy(self, keep: Path | None) -> None:
-        (self._folder / "next").unlink(missing_ok=True)
-        for folder in self._folder.glob("*"):
+        (self.folder / "next").unlink(missing_ok=True)
+        for folder in self.folder.glob("*"):
             if folder not in (keep, self._link):
                 shutil.rmtree(folder)

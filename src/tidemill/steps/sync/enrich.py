@@ -18,7 +18,7 @@ def run(step: EnrichStep, context: Context) -> Result:
     table = step.table
     assert table.enrich is not None
     fetched = msgspec.convert(context.order.inputs[f"{step.name}.fetch"], Fetched)
-    if not (files := [context.folder / file for file in fetched.files]):
+    if not (files := context.files(fetched.files)):
         return Result(skipped="Nothing was fetched")
     open_extract(files[0]).close()
     schema, batches = typed_batches(context.warehouse().read(table.enrich, context.parameters, data={EXTRACT: files}))

@@ -46,7 +46,7 @@ def run(step: FetchStep, context: Context) -> Result:
 
 def table_folder(step: SyncStep, context: Context) -> Path:
     """Holds all that a run keeps of one table."""
-    return context.folder / "extracts" / step.name
+    return context.output_folder(f"extracts/{step.name}")
 
 
 class _Fetcher:
@@ -75,6 +75,7 @@ class _Fetcher:
                 context.log(f"Reading all of {step.name} again, because {reason}.")
                 fetch, fetched = self._read(source, Asked(whole=True, last_day=fetched.asked.last_day))
         if not step.to:
+            context.publish()
             self._commit(fetched)
         detail = " · ".join(filter(None, [source.label, fetch.detail, ranges.describe(self.table, fetched.asked)]))
         context.log(f"Fetched {fetched.rows:,} rows ({fetched.bytes:,} bytes) in {fetched.seconds}s: {detail}.")

@@ -112,11 +112,11 @@ def _delete_missing(load: Load, key: list[str]) -> int:
         return _delete(load, lacks(arrived), [load.incoming])
     gone, inputs = [], []
     if load.fetched.keys:
-        keys = Incoming(load.dialect, [load.context.folder / load.fetched.keys], name="source_keys")
+        keys = Incoming(load.dialect, load.context.files([load.fetched.keys]), name="source_keys")
         gone.append(lacks(f"({keys.select(types)})"))
         inputs.append(keys)
     if load.table.enrich:
-        files = [load.context.folder / file for file in load.fetched.files]
+        files = load.context.files(load.fetched.files)
         raw = Incoming(load.dialect, files, name="raw_rows")
         if load.count(f"{arrived} as t where {lacks(f'({raw.select(types)})')}", {**data, **raw.data}):
             raise TidemillError("'enrich' changes the key, so deleted rows cannot be told apart. Set deletes: keep.")

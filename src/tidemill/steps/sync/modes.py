@@ -114,8 +114,8 @@ def _take_back(load: Load) -> int:
     outputs = order.arguments.get("refetch", {})
     if not (discarded := discarded_fetch(load.step, order)) or not outputs.get(order.step, {}).get("rows"):
         return 0
-    folder = load.context.workspace.home.run(order.job_id, discarded.run)
-    files = [folder / file for file in outputs.get(f"{load.step.name}.enrich", {}).get("files", discarded.files)]
+    names = outputs.get(f"{load.step.name}.enrich", {}).get("files", discarded.files)
+    files = load.context.files(names, discarded.run)
     if not all(path.exists() for path in files):
         raise TidemillError("The old run's extract is no longer kept, so its rows cannot be found and replaced.")
     old = Incoming(load.dialect, files, name="discarded_rows")

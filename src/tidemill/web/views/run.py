@@ -1,6 +1,5 @@
 """A run with its steps and logs, beside a list or as a page."""
 
-from contextlib import suppress
 from dataclasses import dataclass
 from datetime import timedelta
 from itertools import chain
@@ -15,7 +14,7 @@ from tidemill.store.forecast.answers import pace_of
 from tidemill.store.models import Run
 from tidemill.store.queries.logs import attempt_log
 from tidemill.store.queries.runs import ExtractInfo, RunInfo, StepInfo, describe_run, find_run
-from tidemill.store.reports import report_file
+from tidemill.store.reports import report_file, report_path
 from tidemill.web.logs import view_log
 from tidemill.web.paging import Window, window
 from tidemill.web.visit import Visit, page
@@ -50,9 +49,8 @@ def run_panel(visit: Visit, row: Run) -> RunPanel:
     start = visit.number("steps")
     if start is None and step:
         start = [each.position for each in steps].index(step.position) // STEPS * STEPS
-    if run.stage == "deliver":
-        with suppress(NotFound):
-            report = report_file(row).name
+    if run.stage == "deliver" and (path := report_path(row)):
+        report = path.name
     return RunPanel(
         row=row,
         run=run,
