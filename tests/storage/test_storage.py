@@ -2,6 +2,7 @@ import os
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -9,18 +10,6 @@ from tests.support.storage import ACCESS_KEY, SECRET_KEY
 from tidemill.core.errors import BadInput, TidemillError, Unreachable
 from tidemill.home import Home
 from tidemill.storage import VARIABLE, cache, storage_of
-
-
-@pytest.fixture
-def in_bucket(s3_bucket, monkeypatch):
-    for name, value in s3_bucket.environment.items():
-        monkeypatch.setenv(name, value)
-    return s3_bucket
-
-
-@pytest.fixture
-def in_folder(tmp_path, monkeypatch):
-    monkeypatch.setenv(VARIABLE, (tmp_path / "shared folder").as_uri())
 
 
 @pytest.fixture(params=["in_bucket", "in_folder"])
@@ -103,11 +92,21 @@ def test_the_url_may_hold_the_endpoint_and_the_keys(in_bucket, tmp_path, monkeyp
 def test_an_outage_is_never_taken_for_a_missing_file(in_bucket, tmp_path):
     storage = storage_of(Home(tmp_path))
     path = storage.home.run(1, 1) / "file"
-    with in_bucket.server.outage():
-        for call in (storage.read, storage.fetch, storage.entries, storage.remove, lambda _: put(storage, "a", b"")):
-            with pytest.raises(Unreachable, match="Check that it is up"):
-                call(path)
+    calls = (storage.read, storage.fetch, storage.entries, storage.remove, lambda _: put(storage, "a", b""))
+    with in_bucket.server.outage(), ThreadPoolExecutor(len(calls)) as threads:
+        errors = [tried.exception() for tried in [threads.submit(call, path) for call in calls]]
+    assert all(isinstance(error, Unreachable) and "Check that it is up" in str(error) for error in errors), errors
     storage.check()
+    assert in_bucket.files() == []
+
+
+@pytest.mark.parametrize(
+    ("size", "request_"), [(10, ("PUT", "")), (25 << 20, ("PUT", "partNumber=2")), (25 << 20, ("POST", "uploadId"))]
+)
+def test_a_write_that_fails_at_any_point_is_reported_and_leaves_nothing(in_bucket, tmp_path, size, request_):
+    refusing = in_bucket.server.refusing(lambda method, query: method == request_[0] and request_[1] in query)
+    with refusing, pytest.raises(TidemillError, match="cannot write jobs/1/runs/1/file"):
+        put(storage_of(Home(tmp_path)), "file", bytes(size))
     assert in_bucket.files() == []
 
 

@@ -1,11 +1,13 @@
 """An S3-compatible server on loopback, for tests of shared storage."""
 
 import logging
+import threading
 import uuid
 from contextlib import contextmanager
 
 import boto3
-from moto.server import ThreadedMotoServer
+from moto.server import DomainDispatcherApplication, create_backend_app
+from werkzeug.serving import make_server
 
 from tests.support.programs import free_port
 
@@ -17,6 +19,9 @@ class S3Server:
 
     def __init__(self):
         self.port = free_port()
+        # Each as a method and a path.
+        self.requests = []
+        self._app, self._refused = DomainDispatcherApplication(create_backend_app), None
         self.endpoint = f"http://127.0.0.1:{self.port}"
         self.client = boto3.client(
             "s3",
@@ -28,11 +33,12 @@ class S3Server:
 
     def start(self):
         logging.getLogger("werkzeug").setLevel(logging.ERROR)
-        self._server = ThreadedMotoServer("127.0.0.1", self.port, verbose=False)
-        self._server.start()
+        self._server = make_server("127.0.0.1", self.port, self._answer, threaded=True)
+        threading.Thread(target=self._server.serve_forever, args=[0.02], daemon=True).start()
 
     def stop(self):
-        self._server.stop()
+        self._server.shutdown()
+        self._server.server_close()
 
     @contextmanager
     def outage(self):
@@ -42,8 +48,24 @@ class S3Server:
         finally:
             self.start()
 
+    @contextmanager
+    def refusing(self, refused):
+        """`refused` takes a request's method and query."""
+        self._refused = refused
+        try:
+            yield
+        finally:
+            self._refused = None
+
     def bucket(self):
         return Bucket(self)
+
+    def _answer(self, request, respond):
+        self.requests.append((request["REQUEST_METHOD"], request["PATH_INFO"]))
+        if self._refused and self._refused(request["REQUEST_METHOD"], request["QUERY_STRING"]):
+            respond("403 Forbidden", [])
+            return [b"<Error><Code>AccessDenied</Code><Message>Access Denied</Message></Error>"]
+        return self._app(request, respond)
 
 
 class Bucket:

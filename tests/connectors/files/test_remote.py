@@ -6,7 +6,6 @@ import uuid
 import httpx
 import pyarrow.parquet as pq
 import pytest
-from moto.server import ThreadedMotoServer
 
 from tests.support.service import web_service
 from tidemill.core.errors import TidemillError
@@ -14,14 +13,9 @@ from tidemill.core.errors import TidemillError
 JOB = "jobs: {j: {sync: {from: far, tables: {t: {mode: append, %s}}}}}"
 
 
-@pytest.fixture(scope="module")
-def storage():
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
-        server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
-        server.start()
-        yield f"http://127.0.0.1:{server.get_host_and_port()[1]}"
-        server.stop()
+@pytest.fixture
+def storage(s3):
+    return s3.endpoint
 
 
 def bucket_at(mill, storage, name):
@@ -44,6 +38,12 @@ def test_a_bucket_is_read_incrementally(mill, bucket):
     assert mill.run("j").rows == 0
     assert mill.sql("select list(id order by id) ids from raw.t") == [{"ids": [0, 1]}]
     assert [(entry.name, entry.size) for entry in bucket.list("2027/*")] == [("2027/b c.csv", 5)]
+
+
+def test_a_write_whose_last_request_fails_is_reported(bucket, s3):
+    refusing = s3.refusing(lambda method, query: method == "POST" and "uploadId" in query)
+    with refusing, pytest.raises(TidemillError, match="cannot write a"), bucket.write("a.csv") as file:
+        file.write(b"lost")
 
 
 def test_an_object_appears_whole_or_not_at_all(bucket):
