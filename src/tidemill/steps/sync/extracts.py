@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from datetime import date
 from pathlib import Path
-from typing import Any, BinaryIO, Self
+from typing import Any, Self
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -15,17 +15,12 @@ import pyarrow.parquet as pq
 
 from tidemill.core.errors import NotFound, TidemillError
 from tidemill.home import flush
+from tidemill.steps.sync.parquet import GROUP_ROWS, parquet_writer
 from tidemill.steps.sync.types import TEXT, catch_all, convert, plain, widen
 
-GROUP_BYTES = 16 << 20
+GROUP_BYTES = 24 << 20
 READ_ROWS = 32_768
 GONE = "This extract is no longer kept. Refetch the run to get its rows again."
-
-
-def parquet_writer(sink: Path | BinaryIO, schema: pa.Schema) -> pq.ParquetWriter:
-    # zstd would make smaller files, but costs more to write and to read.
-    options = {"compression": "snappy", "use_dictionary": False, "write_statistics": False}
-    return pq.ParquetWriter(sink, schema, store_decimal_as_integer=True, **options)
 
 
 def open_extract(path: Path) -> pq.ParquetFile:
@@ -88,7 +83,7 @@ class ExtractWriter:
         self.types: dict[str, pa.DataType] = {}
         self._parts: dict[date | None, list[Path]] = defaultdict(list)
         self._waiting: list[tuple[pa.RecordBatch, pa.Array | None]] = []
-        self._waiting_bytes = 0
+        self._waiting_rows = self._waiting_bytes = 0
 
     def add(self, batch: pa.RecordBatch, days: pa.Array | None = None) -> None:
         """`days` has the day of each row, if each day is to be a file."""
@@ -102,10 +97,16 @@ class ExtractWriter:
             return
         if self._waiting and self._waiting[0][0].schema != batch.schema:
             self._flush()
-        self._waiting.append((batch, days))
         self.rows += batch.num_rows
-        self._waiting_bytes += batch.nbytes
-        if self._waiting_bytes >= (GROUP_BYTES if days is None else 4 * GROUP_BYTES):
+        while days is None and batch.num_rows >= (room := GROUP_ROWS - self._waiting_rows):
+            self._waiting.append((batch.slice(0, room), None))
+            self._flush()
+            batch = batch.slice(room)
+        if batch.num_rows:
+            self._waiting.append((batch, days))
+            self._waiting_rows += batch.num_rows
+            self._waiting_bytes += batch.nbytes
+        if self._waiting_bytes >= (GROUP_BYTES if days is None else 3 * GROUP_BYTES):
             self._flush()
 
     def finish(self) -> dict[date | None, Path]:
@@ -148,14 +149,14 @@ class ExtractWriter:
         if self._waiting:
             self._wait()
             self._writing = self._thread.submit(self._write, self._waiting)
-            self._waiting, self._waiting_bytes = [], 0
+            self._waiting, self._waiting_rows, self._waiting_bytes = [], 0, 0
 
     def _write(self, waiting: list[tuple[pa.RecordBatch, pa.Array | None]]) -> None:
         rows = pa.Table.from_batches([batch for batch, _ in waiting])
         if waiting[0][1] is None:
             if not self._open or self._open.schema != rows.schema:
                 self._close()
-                self._open = parquet_writer(self._new_part(None), rows.schema)
+                self._open = parquet_writer(self._new_part(None), rows.schema, like=rows)
             self._open.write_table(rows)
             if self._syncing is None or self._syncing.done():  # so that little is left to wait for at the end
                 self._await_sync()

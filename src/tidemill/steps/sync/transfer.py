@@ -14,9 +14,10 @@ from tidemill.steps.context import Context
 from tidemill.steps.order import Result
 from tidemill.steps.sync import modes
 from tidemill.steps.sync.destinations import Destination
-from tidemill.steps.sync.extracts import open_extract, parquet_writer
+from tidemill.steps.sync.extracts import open_extract
 from tidemill.steps.sync.loading import Load
 from tidemill.steps.sync.merging import merge
+from tidemill.steps.sync.parquet import parquet_writer
 from tidemill.steps.sync.ranges import advanced
 from tidemill.steps.sync.records import Bookmark, Fetched, Loaded, signature
 from tidemill.steps.sync.results import typed_batches
@@ -34,7 +35,7 @@ def run(step: TransferStep, context: Context) -> Result:
     destination = Destination(step.destination, step, context.workspace, context.warehouse)
     fetched = msgspec.convert(context.order.inputs[f"{step.name}.fetch"], Fetched)
     enriched = context.order.inputs[f"{step.name}.enrich"]
-    files = [context.folder / file for file in enriched.get("files", fetched.files)]
+    files = context.files(enriched.get("files", fetched.files))
     rows: int = enriched.get("rows", fetched.rows)
     changes: list[str] = []
     context.progress(f"Loading {destination.label}")
