@@ -4,7 +4,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --no-compile --disable-pip-versi
 # On every core, where pip would use one.
 COMPILE := $(BIN)/python -m compileall -qq -j 0 -x '/tests?/' .venv/lib src
 
-.PHONY: demo test lint format migration constraints chaos
+.PHONY: demo test lint format migration constraints chaos bench
 
 demo: .venv/.run
 	$(BIN)/tidemill demo
@@ -30,6 +30,9 @@ migration: .venv/.dev
 
 chaos: .venv/.dev
 	TIDEMILL_CHAOS_ROUNDS=200 $(BIN)/pytest -s --timeout 0 tests/engine/test_restarts.py -k random_kills
+
+bench: .venv/.dev
+	$(BIN)/python benchmarks/compare.py $(ARGS)
 
 constraints:
 	$(BIN)/python -m pip list --format freeze --exclude tidemill --exclude pip --exclude setuptools > constraints.txt

@@ -1,25 +1,13 @@
-"""Times a job that builds 200 small chained caches, from its run's start to its end, under `tidemill up`.
+"""A workload of small models, each cached in a table and read by the next."""
 
-usage: python benchmarks/models.py [MODELS] [RUNS]
+from functools import partial
 
-The first run makes the tables, with a cold worker and warehouse. The others rebuild every one.
-"""
+from sitting import Row
 
-import json
-import socket
-import statistics
-import subprocess
-import sys
-import tempfile
-import time
-from datetime import datetime
-from pathlib import Path
-
-TIDEMILL = Path(sys.executable).with_name("tidemill")
 ROWS = 1000
 
 
-def models(count):
+def queries(count):
     """A chain in which every fifth also joins an earlier one."""
     yield f"select cast(i as bigint) as id, cast(i % 97 as bigint) as v from range({ROWS}) as t(i)"
     for n in range(1, count):
@@ -34,45 +22,23 @@ def expected_sum(count):
     return sum(tables[-1])
 
 
-def measure(folder, count, runs):
-    def tidemill(*arguments):
-        return json.loads(
-            subprocess.check_output([TIDEMILL, "-C", folder, *arguments, "--json"], stderr=subprocess.DEVNULL)
-        )
-
-    seconds = []
-    for _ in range(runs + 1):
-        run = tidemill("run", "build")
-        assert [step["status"] for step in run["steps"]] == ["succeeded"] * count
-        seconds.append((datetime.fromisoformat(run["ended"]) - datetime.fromisoformat(run["started"])).total_seconds())
-    assert tidemill("sql", f"select sum(v) as total from bench.m{count - 1}") == [{"total": expected_sum(count)}]
-    return {"models": count, "first": seconds[0], "again": statistics.median(seconds[1:]), "all": seconds}
-
-
-def main(count=200, runs=5):
-    with tempfile.TemporaryDirectory() as folder:
-        defined = {f"bench.m{n}": {"sql": sql, "cache": {}} for n, sql in enumerate(models(count))}
-        Path(folder, "tidemill.yaml").write_text(
-            json.dumps({"models": defined, "jobs": {"build": {"cache": "bench.*"}}})
-        )
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            address = probe.getsockname()
-        with subprocess.Popen(
-            [TIDEMILL, "-C", folder, "up", "--port", str(address[1])], stdout=subprocess.DEVNULL
-        ) as up:
-            try:
-                while not listening(address):
-                    assert up.poll() is None, "tidemill up ended"
-                    time.sleep(0.1)
-                print(json.dumps(measure(folder, count, runs)))
-            finally:
-                up.terminate()
-
-
-def listening(address):
-    with socket.socket() as client:
-        return client.connect_ex(address) == 0
-
-
-if __name__ == "__main__":
-    main(*map(int, sys.argv[1:]))
+def models(sitting):
+    count = sitting.size(200)
+    defined = {f"bench.m{n}": sql for n, sql in enumerate(queries(count))}
+    check, expected = f"select sum(v) from bench.m{count - 1}", expected_sum(count)
+    ours, peer = sitting.tidemill(), None if sitting.alone else sitting.tool("SQLMesh")
+    caches = {name: {"sql": sql, "cache": {}} for name, sql in defined.items()}
+    ours.define(models=caches, jobs={"build": {"cache": "bench.*"}})
+    with ours.up(), (peer or ours).running():
+        if peer:
+            sqlmesh = peer.converse("sqlmesh_app.py")
+            sqlmesh("define", defined)
+        for number in range(sitting.rounds + 1):
+            row = Row(f"{count} chained models, {'built again' if number else 'first build'}, s")
+            (seconds, rows), megabytes = ours.weigh(partial(ours.run, "build"))
+            assert (rows, int(ours.ask(check))) == (count * ROWS, expected)
+            sitting.record(row, ours.name, seconds, megabytes)
+            if peer:
+                (seconds, found), megabytes = peer.weigh(partial(sqlmesh, "build", number, check))
+                assert found == expected
+                sitting.record(row, peer.name, seconds, megabytes)

@@ -1,163 +1,219 @@
-"""Times the scheduler through the API, with Python steps that only note when they began.
+"""Workloads of Python steps that only note when they began. A tool is up only while it is measured."""
 
-usage: python benchmarks/orchestration.py [PART ...]
-Parts: start, chain, fan, latency, idle, and the two that wait for the clock: cron, crowd.
-"""
-
-import http.client
 import json
-import re
-import struct
-import subprocess
-import sys
-import tempfile
+import random
+import shutil
+import socket
+import sqlite3
 import time
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from datetime import datetime
-from pathlib import Path
-from statistics import median
 
-import psutil
+from ours import Tidemill
+from peers import marks
+from sitting import Row
+from tools import PEERS, Tool, http
 
-TIDEMILL = Path(sys.executable).with_name("tidemill")
-CHAIN, FAN, CROWD, REPEATS = 1000, 200, 1000, 7
-TASKS = """
-import os, struct, time
-
-def mark():
-    file = os.open("marks", os.O_WRONLY | os.O_APPEND)
-    os.write(file, struct.pack("d", time.time()))
-    os.close(file)
-"""
-STEP = {"python": "tasks:mark"}
-JOBS = {
-    "one": {"steps": {"s": STEP}},
-    "chain": {"steps": {f"s{n}": STEP | ({"needs": f"s{n - 1}"} if n else {}) for n in range(CHAIN)}},
-    "fan": {"steps": {f"s{n}": STEP for n in range(FAN)}},
-}
+STEP = {"python": "marks:mark"}
+CALLS = 7
+SETTLE, WATCH = 5, 20
 
 
-class Bench:
-    def __init__(self, folder):
-        self.folder = folder
-        (folder / "tasks.py").write_text(TASKS)
-        self.define()
-        self.command("user", "add", "bench@example.com", "--role", "owner", "--password-stdin", input="long enough\n")
-        self.token = self.command("token", "create", "bench@example.com").strip()
+class Ours(Tidemill):
+    period = 60
 
-    def command(self, *arguments, **options):
-        return subprocess.check_output([TIDEMILL, "-C", self.folder, *arguments], text=True, **options)
+    def prepare(self, shape="chain", steps=1):
+        shutil.copy(PEERS / "marks.py", self.folder)
+        self._steps = steps
+        needs = {n: {"needs": f"s{n - 1}"} for n in range(1, steps) if shape == "chain"}
+        self.define(jobs={"job": {"steps": {f"s{n}": STEP | needs.get(n, {}) for n in range(steps)}}})
+        return self
 
-    def define(self, **more):
-        (self.folder / "tidemill.yaml").write_text(json.dumps({"jobs": JOBS | more}))
-        self.command("apply")
+    def time_run(self):
+        return marks.timed(self.folder / "marks", self._steps, lambda: self.trigger("job"))
+
+    def schedule(self, jobs=1):
+        self.define(jobs={f"tick{n}": {"cron": "* * * * *", "steps": {"s": STEP}} for n in range(jobs)})
+
+
+class Dbos(Tool):
+    # Its cron has seconds, which spares the wait.
+    period = 2
+
+    def prepare(self, shape, steps, url=None):
+        self.name, self._job = f"DBOS on {'PostgreSQL' if url else 'SQLite'}", (shape, steps)
+        self.settings["DATABASE"] = url or f"sqlite:///{self.folder}/dbos.sqlite"
+        with closing(sqlite3.connect(self.folder / "dbos.sqlite")) as database:
+            database.execute("pragma journal_mode = wal")  # stays with the file; commits are still durable
+        return self
 
     @contextmanager
     def up(self):
-        command = [TIDEMILL, "-C", self.folder, "up", "--port", "0"]
-        with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as self.server:
-            try:
-                self.port = int(re.search(r":(\d+)", self.server.stdout.readline())[1])
-                yield
-            finally:
-                self.server.terminate()
+        with self.running():
+            self._app = self.converse("dbos_app.py")
+            self._app("launch")
+            self._client = self.converse("dbos_client.py", weighed=False)
+            yield
 
-    def request(self, method, path):
-        connection = http.client.HTTPConnection("127.0.0.1", self.port)
-        connection.request(method, path, headers={"Authorization": f"Bearer {self.token}"})
-        reply = connection.getresponse()
-        assert reply.status < 400, (path, reply.status)
-        return reply.read()
+    def time_run(self):
+        return self._client("run", *self._job)
 
-    def api(self, method, path):
-        return json.loads(self.request(method, f"/api/v1/workspaces/main{path}"))
-
-    def marks(self):
-        return [value for (value,) in struct.iter_unpack("d", (self.folder / "marks").read_bytes())]
-
-    def run(self, job):
-        """When it was asked for, when each step began, and when the API first called it a success."""
-        (self.folder / "marks").write_bytes(b"")
-        time.sleep(0.3)
-        asked = time.time()
-        self.api("POST", f"/jobs/{job}/runs")
-        while (self.folder / "marks").stat().st_size < 8 * len(JOBS[job]["steps"]):
-            time.sleep(0.005)
-        while (status := self.api("GET", f"/jobs/{job}")["status"]) != "succeeded":
-            assert status in ("pending", "running")
-            time.sleep(0.005)
-        marks = self.marks()
-        assert len(marks) == len(JOBS[job]["steps"])
-        return asked, marks, time.time()
-
-    def repeat(self, job, figure, times=REPEATS):
-        self.run(job)
-        return spread([figure(*self.run(job)) for _ in range(times)])
-
-    def start(self):
-        def once():
-            began = time.time()
-            with self.up():
-                self.request("GET", "/sign-in")
-                return time.time() - began
-
-        return {"start to first page, s": spread([once() for _ in range(REPEATS)])}
-
-    def chain(self):
-        return {
-            "chain, ms a step": self.repeat("chain", lambda _, marks, __: (marks[-1] - marks[0]) / (CHAIN - 1) * 1000)
-        }
-
-    def fan(self):
-        return {"fan-out, steps/s": self.repeat("fan", lambda asked, _, done: FAN / (done - asked))}
-
-    def latency(self):
-        return {"API call to first step, ms": self.repeat("one", lambda asked, marks, _: (marks[0] - asked) * 1000, 21)}
-
-    def idle(self):
-        self.run("one")
-        time.sleep(5)
-        processes = [server := psutil.Process(self.server.pid), *server.children(recursive=True)]
-        before = sum(sum(process.cpu_times()[:2]) for process in processes)
-        time.sleep(30)
-        used = sum(sum(process.cpu_times()[:2]) for process in processes) - before
-        memory = sum(process.memory_full_info().pss for process in processes)
-        return {"idle memory (PSS), MB": round(memory / 2**20), "idle CPU, % of a core": round(used / 30 * 100, 2)}
-
-    def on_the_minute(self, jobs, minutes):
-        self.define(**{f"tick{n}": {"cron": "* * * * *", "steps": {"s": STEP}} for n in range(jobs)})
-        time.sleep((20 - time.time()) % 60 if jobs > 1 else 0)
-        (self.folder / "marks").write_bytes(b"")
-        while len(self.marks()) < jobs * minutes:
-            time.sleep(0.5)
-        time.sleep(1)
-        marks, runs = self.marks(), self.api("GET", f"/runs?limit={jobs}")
-        self.define()
-        return [mark % 60 for mark in marks], runs
-
-    def cron(self):
-        return {"cron lateness, ms": spread([late * 1000 for late in self.on_the_minute(1, 3)[0]])}
-
-    def crowd(self):
-        lateness, runs = self.on_the_minute(CROWD, 1)
-        assert {run["status"] for run in runs} == {"succeeded"}
-        started = max(datetime.fromisoformat(run["started"]).timestamp() % 60 for run in runs)
-        return {
-            f"{CROWD} jobs due at once: last run started, s": round(started, 2),
-            "its step began, s": round(max(lateness), 2),
-        }
+    def schedule(self):
+        self._app("schedule", f"*/{self.period} * * * * *")
 
 
-def spread(values):
-    return {"median": round(median(values), 3), "least": round(min(values), 3), "most": round(max(values), 3)}
+class Dagster(Tool):
+    def prepare(self):
+        self._web, self._code = _free_port(), _free_port()
+        self.settings["DAGSTER_HOME"] = str(self.folder)
+        code = {"grpc_server": {"host": "127.0.0.1", "port": self._code, "location_name": "bench"}}
+        (self.folder / "workspace.yaml").write_text(json.dumps({"load_from": [code]}))
+        (self.folder / "dagster.yaml").write_text(json.dumps({"telemetry": {"enabled": False}}))
+        self.call("dagster", "instance", "info")  # makes its tables
+        return self
+
+    @contextmanager
+    def up(self):
+        with self.running():
+            self.start("dagster", "api", "grpc", "-h", "127.0.0.1", "-p", self._code, "-m", "dagster_app")
+            self.until(lambda: socket.create_connection(("127.0.0.1", self._code)).close() is None)
+            self.start("dagster-webserver", "-h", "127.0.0.1", "-p", self._web, "-w", "workspace.yaml")
+            self.start("dagster-daemon", "run", "-w", "workspace.yaml")
+            self.until(lambda: http(f"http://127.0.0.1:{self._web}"))
+            yield
 
 
-if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as folder:
-        bench = Bench(Path(folder))
-        for part in sys.argv[1:] or ["start", "chain", "fan", "latency", "idle", "cron", "crowd"]:
-            if part == "start":
-                print(json.dumps(bench.start()), flush=True)
-            else:
-                with bench.up():
-                    print(json.dumps(getattr(bench, part)()), flush=True)
+class Prefect(Tool):
+    def prepare(self, url):
+        self._port = _free_port()
+        self._api = self.settings["PREFECT_API_URL"] = f"http://127.0.0.1:{self._port}/api"
+        self.settings["PREFECT_SERVER_DATABASE_CONNECTION_URL"] = url.replace("://", "+asyncpg://", 1)
+        self.call("prefect", "server", "database", "upgrade", "-y")
+        return self
+
+    @contextmanager
+    def up(self):
+        with self.running():
+            self.start("prefect", "server", "start", "--host", "127.0.0.1", "--port", self._port, "--analytics-off")
+            self.until(lambda: http(f"{self._api}/health"), 0.1)
+            self.start("python", shutil.copy(PEERS / "prefect_app.py", self.folder))
+            self._deployment = self.until(lambda: http(f"{self._api}/deployments/name/one/bench"), 0.1)["id"]
+            yield
+
+    def time_run(self):
+        def trigger():
+            asked = {"state": {"type": "SCHEDULED"}}
+            run = http(f"{self._api}/deployments/{self._deployment}/create_flow_run", asked)["id"]
+            return lambda: http(f"{self._api}/flow_runs/{run}")["state_type"] == "COMPLETED"
+
+        return marks.timed(self.folder / "marks", 1, trigger)
+
+
+def _free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+def _runners(sitting, shape, steps):
+    """Which of its two stores suits DBOS depends on the work, so both are tried."""
+    stores = [] if sitting.alone else [None, sitting.database()]
+    peers = [sitting.tool("DBOS", Dbos).prepare(shape, steps, url) for url in stores]
+    return [sitting.tidemill(Ours).prepare(shape, steps), *peers]
+
+
+def _compare_runs(sitting, row, shape, steps, figure, runs=3):
+    tools = _runners(sitting, shape, steps)
+    for _ in range(sitting.rounds):
+        for tool in tools:
+            with tool.up():
+                tool.time_run()
+                for _ in range(1 if sitting.tiny else runs):
+                    time.sleep(random.uniform(0.2, 0.3))  # out of step with any polling
+                    sitting.record(row, tool.name, figure(*tool.time_run()), tool.megabytes())
+
+
+def chain(sitting):
+    steps = sitting.size(1000)
+    row = Row(f"A chain of {steps:,} steps, ms a step")
+    _compare_runs(sitting, row, "chain", steps, lambda _, first, last, __: (last - first) / (steps - 1) * 1000, runs=1)
+
+
+def fan(sitting):
+    steps = sitting.size(200)
+    row = Row(f"A fan-out of {steps:,}, steps a second", more_is_better=True)
+    _compare_runs(sitting, row, "fan", steps, lambda asked, _, __, done: steps / (done - asked))
+
+
+def latency(sitting):
+    row = Row("API call to first step, ms")
+    _compare_runs(sitting, row, "chain", 1, lambda asked, first, *_: (first - asked) * 1000, runs=CALLS)
+
+
+def _lateness(tool, count):
+    """Of the next steps to begin, in seconds."""
+    (path := tool.folder / "marks").write_bytes(b"")
+    for seen in range(count):
+        tool.until(lambda seen=seen: path.stat().st_size > 8 * seen, 0.3)
+    return [mark % tool.period for mark in marks.read(path)[:count]]
+
+
+def _wait_for_room(seconds):
+    """So that a new schedule is in place well before its first slot."""
+    if (left := -time.time() % 60) < seconds:
+        time.sleep(left)
+
+
+def cron(sitting):
+    ours, *peers = _runners(sitting, "chain", 1)
+    for tool in (*peers, ours):
+        with tool.up():
+            tool.time_run()
+            if tool is ours:
+                _wait_for_room(5)
+            tool.schedule()
+            if tool is not ours:
+                _lateness(tool, 1)  # it notices a new schedule only at its next poll
+            for late in _lateness(tool, sitting.rounds):
+                sitting.record(Row("A cron slot to its first step, ms"), tool.name, late * 1000, tool.megabytes())
+
+
+def crowd(sitting):
+    jobs, tool = sitting.size(1000), sitting.tidemill(Ours).prepare()
+    with tool.up():
+        _wait_for_room(30)
+        tool.schedule(jobs)
+        for _ in range(sitting.rounds):
+            lateness, megabytes = tool.weigh(lambda: _lateness(tool, jobs))
+            time.sleep(1)
+            runs = tool.api(f"/runs?limit={jobs}")
+            assert [run["status"] for run in runs] == ["succeeded"] * jobs
+            started = max(datetime.fromisoformat(run["started"]).timestamp() % 60 for run in runs)
+            for what, late in (("run has started", started), ("step has begun", max(lateness))):
+                sitting.record(Row(f"{jobs:,} jobs due at once, until the last {what}, s"), tool.name, late, megabytes)
+
+
+def start(sitting):
+    peers = [] if sitting.alone else [sitting.tool("Dagster", Dagster).prepare()]
+    tools = [sitting.tidemill(Ours).prepare(), *peers]
+    for number in range(sitting.rounds + 1):
+        for tool in tools:
+            began = time.monotonic()
+            with tool.up():
+                if number:
+                    sitting.record(Row("Start to first page, s"), tool.name, time.monotonic() - began, tool.megabytes())
+
+
+def idle(sitting):
+    """After one run. Prefect's database server is not counted."""
+    peers = [] if sitting.alone else [sitting.tool("Prefect", Prefect).prepare(sitting.database())]
+    settle, watch = (0.1, 0.1) if sitting.tiny else (SETTLE, WATCH)
+    for tool in (sitting.tidemill(Ours).prepare(), *peers):
+        with tool.up():
+            tool.time_run()
+            time.sleep(settle)
+            before = tool.cpu_seconds()
+            for _ in range(sitting.rounds):
+                time.sleep(watch / sitting.rounds)
+                sitting.record(Row("Idle memory, MB"), tool.name, megabytes := tool.megabytes(), megabytes)
+            share = (tool.cpu_seconds() - before) / watch * 100
+            sitting.record(Row("Idle CPU, % of a core"), tool.name, share, megabytes)

@@ -10,7 +10,6 @@ import shutil
 import sys
 import tempfile
 import time
-from datetime import datetime
 from pathlib import Path
 from random import Random
 from statistics import median, quantiles
@@ -19,7 +18,7 @@ from urllib.parse import quote
 import pyarrow as pa
 import pyarrow.parquet as pq
 import tantivy
-from orchestration import Bench
+from ours import Tidemill
 
 ROUNDS = 3
 
@@ -47,18 +46,13 @@ def bare(rows):
         return time.time() - began
 
 
-def seconds(bench, job):
-    run = json.loads(bench.command("run", job, "--json"))
-    return (datetime.fromisoformat(run["ended"]) - datetime.fromisoformat(run["started"])).total_seconds()
-
-
 def searches(bench, rows):
     random, times = Random(2), []
     for _, name, body in random.sample(rows, 50):
         word = name.split()[0]
         for text in (name, word, word[:3], word[1] + word[0] + word[2:], " ".join(body.split()[:2])):
             began = time.time()
-            found = bench.api("GET", f"/jobs/find/search?q={quote(text)}")
+            found = bench.api(f"/jobs/find/search?q={quote(text)}")
             times.append((time.time() - began) * 1000)
             assert found["total"], text
     return {"median": round(median(times), 1), "95th percentile": round(quantiles(times, n=20)[-1], 1)}
@@ -67,7 +61,7 @@ def searches(bench, rows):
 def main(count=1_000_000):
     rows = documents(count)
     with tempfile.TemporaryDirectory() as name:
-        bench = Bench(folder := Path(name))
+        bench = Tidemill("Tidemill", Path(sys.prefix), folder := Path(name))
         pq.write_table(pa.table(list(zip(*rows, strict=True)), ["id", "name", "body"]), folder / "docs.parquet")
         project = {
             "connections": {"here": {"kind": "files", "path": "."}},
@@ -76,19 +70,19 @@ def main(count=1_000_000):
                 "find": {"index": {"query": "from raw.docs", "key": "id", "text": ["name", "body"]}},
             },
         }
-        (folder / "tidemill.yaml").write_text(json.dumps(project))
+        bench.define(**project)
         with bench.up():
-            seconds(bench, "load")
+            bench.run("load")
             ours, theirs = [], []
             for _ in range(ROUNDS):
                 for index in folder.glob(".tidemill/jobs/*/index"):
                     shutil.rmtree(index)
-                ours.append(seconds(bench, "find"))
+                ours.append(bench.run("find")[0])
                 theirs.append(bare(rows))
             figures = {
                 "build, s": median(ours),
                 "bare tantivy, s": median(theirs),
-                "unchanged, s": seconds(bench, "find"),
+                "unchanged, s": bench.run("find")[0],
             }
             print(
                 json.dumps(
