@@ -23,18 +23,28 @@ def mill(tmp_path):
     launch.stop(Home(tmp_path), 1)
 
 
-@pytest.fixture
+@pytest.fixture(scope="module")
 def state():
     """Which database keeps the project's state. The store's and the engine's tests run on both."""
     return os.environ.get("TIDEMILL_TEST_STATE", "sqlite")
 
 
+def _project(request, folder, state):
+    database = new_database(request.getfixturevalue("postgres_cluster")) if state == "postgres" else None
+    with closing(Project(folder, database)) as project:
+        yield project
+
+
 @pytest.fixture
 def project(request, tmp_path, state):
     (tmp_path / "project").mkdir()
-    database = new_database(request.getfixturevalue("postgres_cluster")) if state == "postgres" else None
-    with closing(Project(tmp_path / "project", database)) as project:
-        yield project
+    yield from _project(request, tmp_path / "project", state)
+
+
+@pytest.fixture(scope="module")
+def module_project(request, tmp_path_factory, state):
+    """One for all the module's tests."""
+    yield from _project(request, tmp_path_factory.mktemp("project"), state)
 
 
 @pytest.fixture(scope="session")

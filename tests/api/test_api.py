@@ -1,16 +1,12 @@
-from contextlib import closing
-
 import httpx
 import pytest
 
-from tests.support.project import Project
-
 
 @pytest.fixture(scope="module")
-def served(tmp_path_factory):
-    with closing(Project(tmp_path_factory.mktemp("api"))) as project:
-        project.define("jobs: {quick: {steps: {it: {shell: 'true'}}}, slow: {steps: {it: {shell: 'sleep 300'}}}}")
-        yield project.up()
+def served(module_project):
+    project = module_project
+    project.define("jobs: {quick: {steps: {it: {shell: 'true'}}}, slow: {steps: {it: {shell: 'sleep 300'}}}}")
+    yield project.up()
 
 
 def anonymous(project, path, **options):

@@ -1,13 +1,12 @@
 """Workspaces, members, invitations, passwords and tokens."""
 
 import re
-from contextlib import closing
 
 import pytest
 
 from tests.support.inboxes import mail_server
 from tests.support.programs import until
-from tests.support.project import PASSWORD, Project
+from tests.support.project import PASSWORD
 from tests.support.routes import submit, visitor
 from tests.support.service import web_service
 
@@ -16,8 +15,9 @@ MAIN = f"{API}/workspaces/main"
 
 
 @pytest.fixture(scope="module")
-def team(tmp_path_factory):
-    with closing(Project(tmp_path_factory.mktemp("team"))) as project, mail_server() as project.inbox:
+def team(module_project):
+    project = module_project
+    with mail_server() as project.inbox:
         project.define(f"""
             connections: {{mail: {{kind: smtp, url: "{project.inbox.url}", sender: a@example.com}}}}
             jobs:

@@ -3,13 +3,12 @@
 import os
 import signal
 import time
-from contextlib import closing
 
 import psycopg
 import pytest
 
 from tests.support.programs import until
-from tests.support.project import Project, is_alive, step
+from tests.support.project import is_alive, step
 
 TASKS = """
 import ctypes, logging, multiprocessing, os, signal, subprocess, sys, threading, time
@@ -122,12 +121,12 @@ connections:
 
 
 @pytest.fixture(scope="module")
-def served(tmp_path_factory):
-    with closing(Project(tmp_path_factory.mktemp("workers"))) as project:
-        simple = "".join(f'  {name}: {{steps: {{it: {{python: "tasks:{name}"}}}}}}\n' for name in PYTHON)
-        project.define(f"jobs:\n{simple}{JOBS}")
-        project.write("tasks.py", TASKS)
-        yield project.up()
+def served(module_project):
+    project = module_project
+    simple = "".join(f'  {name}: {{steps: {{it: {{python: "tasks:{name}"}}}}}}\n' for name in PYTHON)
+    project.define(f"jobs:\n{simple}{JOBS}")
+    project.write("tasks.py", TASKS)
+    yield project.up()
 
 
 def log_of(project, run):

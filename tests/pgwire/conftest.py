@@ -1,10 +1,7 @@
 import re
-from contextlib import closing
 
 import psycopg
 import pytest
-
-from tests.support.project import Project
 
 PROJECT = """
 workspace: {timezone: Europe/Amsterdam}
@@ -45,11 +42,11 @@ class Served:
 
 
 @pytest.fixture(scope="module")
-def served(tmp_path_factory):
-    with closing(Project(tmp_path_factory.mktemp("served"))) as project:
-        yield Served(project)
-        assert "Traceback" not in project.log, project.log
-        assert project.down() == 0
+def served(module_project):
+    project = module_project
+    yield Served(project)
+    assert "Traceback" not in project.log, project.log
+    assert project.down() == 0
 
 
 @pytest.fixture

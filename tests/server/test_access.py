@@ -3,12 +3,11 @@
 import re
 import subprocess
 import sys
-from contextlib import closing
 
 import psycopg
 import pytest
 
-from tests.support.project import PASSWORD, Project
+from tests.support.project import PASSWORD
 from tests.support.routes import ROUTES, STATEMENTS, discover, path_of, submit, visitor
 from tidemill.spec.statements import FORMS
 
@@ -19,26 +18,26 @@ METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE")
 
 
 @pytest.fixture(scope="module")
-def team(tmp_path_factory):
-    with closing(Project(tmp_path_factory.mktemp("team"))) as project:
-        project.write("data/orders.csv", "id,amount\n1,2\n")
-        project.define("""
-            connections: {shop: {kind: files, path: data}}
-            models:
-              sales.raw: {kind: mapping, sql: select * from raw.orders}
-              sales.orders: {sql: select * from sales.raw}
-            jobs: {shop: {sync: {from: shop, tables: [orders]}}}
-        """)
-        project("run", "shop")
-        project("workspace", "add", "other")
-        for who in list(PEOPLE)[:0:-1]:
-            place, role = ("other", "owner") if who == "outsider" else ("main", who)
-            adding = ("user", "add", f"{who}@example.com", "--role", role, "--password-stdin")
-            project("--workspace", place, *adding, stdin=PASSWORD)
-        project.up("--sql-port", 0)
-        project.clients = {who: visitor(project, who != "anonymous" and f"{who}@example.com") for who in PEOPLE}
-        yield project
-        assert "Traceback" not in project.log, project.log
+def team(module_project):
+    project = module_project
+    project.write("data/orders.csv", "id,amount\n1,2\n")
+    project.define("""
+        connections: {shop: {kind: files, path: data}}
+        models:
+          sales.raw: {kind: mapping, sql: select * from raw.orders}
+          sales.orders: {sql: select * from sales.raw}
+        jobs: {shop: {sync: {from: shop, tables: [orders]}}}
+    """)
+    project("run", "shop")
+    project("workspace", "add", "other")
+    for who in list(PEOPLE)[:0:-1]:
+        place, role = ("other", "owner") if who == "outsider" else ("main", who)
+        adding = ("user", "add", f"{who}@example.com", "--role", role, "--password-stdin")
+        project("--workspace", place, *adding, stdin=PASSWORD)
+    project.up("--sql-port", 0)
+    project.clients = {who: visitor(project, who != "anonymous" and f"{who}@example.com") for who in PEOPLE}
+    yield project
+    assert "Traceback" not in project.log, project.log
 
 
 def ask(client, method, route, body, values):

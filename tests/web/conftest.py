@@ -3,7 +3,6 @@ from contextlib import closing
 import pytest
 
 from tests.support.browser import Windows, chromium
-from tests.support.project import Project
 
 
 @pytest.fixture(scope="module")
@@ -20,10 +19,10 @@ def windows(browser):
 
 
 @pytest.fixture(scope="module")
-def served(request, tmp_path_factory):
+def served(request, module_project):
     """The module's `PROJECT`, running for all its tests."""
-    with closing(Project(tmp_path_factory.mktemp("pages"))) as project:
-        project.define(request.module.PROJECT)
-        project.write("drop/people.csv", "id,name\n1,Ada\n2,<b>Bo</b>\n")
-        yield project.up()
-        assert "Traceback" not in project.log, project.log
+    project = module_project
+    project.define(request.module.PROJECT)
+    project.write("drop/people.csv", "id,name\n1,Ada\n2,<b>Bo</b>\n")
+    yield project.up()
+    assert "Traceback" not in project.log, project.log

@@ -27,6 +27,7 @@ urlpatterns = [
     path("settings/children", settings.add_child, name="add_child"),
     path("settings/delete", settings.delete, name="delete_workspace"),
     path("settings/budget", settings.budget, name="budget"),
+    path("settings/workers", settings.workers, name="workers"),
     path("settings/members", team.team, name="members"),
     path("settings/members/role", team.set_role, name="set_role"),
     path("settings/members/remove", team.remove_member, name="remove_member"),

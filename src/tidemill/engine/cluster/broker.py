@@ -82,12 +82,20 @@ def consume(url: str, names: list[str], on_claim: Callable[[int], None]) -> None
     """In the background. No further message is taken from the broker until `on_claim` has returned."""
     app = _app(url)
     app.conf.task_queues = [_queue(name) for name in names]
-    app.task(name=TASK, shared=False, lazy=False)(lambda claim: on_claim(int(claim)))
+
+    def take(claim: int) -> None:
+        on_claim(int(claim))
+
+    app.task(name=TASK, shared=False, lazy=False)(take)
     # It logs a traceback for each try while the broker is down, which the publisher has said in a line.
     logging.getLogger("celery").setLevel(logging.CRITICAL)
     logging.getLogger("kombu").setLevel(logging.CRITICAL)
 
     def serve() -> None:
-        app.WorkController(pool="solo", without_mingle=True, without_gossip=True, without_heartbeat=True).start()
+        app.set_current()
+        while True:
+            app.WorkController(pool="solo", without_mingle=True, without_gossip=True, without_heartbeat=True).start()
+            log.warning("Celery's consumer has stopped, and is being started again.")
+            time.sleep(TIMEOUT)
 
     threading.Thread(target=serve, name="celery", daemon=True).start()

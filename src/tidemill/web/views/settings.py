@@ -1,16 +1,19 @@
-"""A workspace's own settings, its children, and its budget and alerts."""
+"""A workspace's own settings, its children, its budget and alerts, and the workers that serve it."""
 
 from datetime import timedelta
 
 from django.http import HttpResponse
 from django.shortcuts import redirect
 
+from tidemill import cluster
 from tidemill.actions import workspaces
 from tidemill.actions.definitions import find_item
+from tidemill.actions.hosts import list_hosts
 from tidemill.actions.usage import used_by_job
 from tidemill.core.clock import month_of
 from tidemill.core.errors import BadInput
 from tidemill.spec.workspace import GRIDS, Settings
+from tidemill.store.hosts import worker_count
 from tidemill.store.models import Role
 from tidemill.store.queries.alerts import list_alerts
 from tidemill.store.queries.connections import describe_connections
@@ -19,7 +22,7 @@ from tidemill.web.clock import zones
 from tidemill.web.forms import Form, Hint
 from tidemill.web.guide import guide_key
 from tidemill.web.paging import window
-from tidemill.web.visit import Visit, action, form_page
+from tidemill.web.visit import Visit, action, form_page, page
 
 USERS = 25
 
@@ -67,6 +70,20 @@ def budget(visit: Visit) -> HttpResponse:
         jobs=glance_at(visit.workspace),
         alerts=list_alerts(visit.workspace, limit=20),
         can_alert=bool(outboxes),
+    )
+
+
+@page
+def workers(visit: Visit) -> HttpResponse:
+    refusal = "" if visit.can_change else "Only owners and admins can see the hosts."
+    hosts = [] if refusal else list_hosts(visit.actor, visit.workspace)
+    return visit.render(
+        "settings/workers.html",
+        refusal=refusal,
+        servers=[host for host in hosts if host.role != "worker"],
+        workers=[host for host in hosts if host.role == "worker"],
+        remote=bool(cluster.broker_url()),
+        slots=worker_count(),
     )
 
 

@@ -1,0 +1,84 @@
+"""What the store promises, on both of its databases."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from tests.support.programs import new_database
+
+PROJECT = """
+connections: {drop: {kind: files, path: drop}, api: {kind: rest, url: "http://127.0.0.1:1", auth: {bearer: "${TOKEN}"}}}
+jobs:
+  zebra: {sync: {from: drop, tables: {people: {path: people.csv}, a: {path: people.csv}}}}
+  ordered: {title: "Ünïcode 🌊", steps: {zz: {shell: "true"}, b: {shell: "exit 3"}, aaa: {shell: "true"}}}
+  wait: {steps: {it: {shell: "until test -e go; do sleep 0.1; done"}}}
+"""
+
+
+@pytest.fixture(scope="module", params=["sqlite", "postgres"])
+def state(request):
+    return request.param
+
+
+@pytest.fixture
+def shop(project):
+    project.define(PROJECT)
+    project.write(".env", "TOKEN=a-secret-token")
+    project.write("drop/people.csv", "id,name\n1,Ada\n")
+    return project
+
+
+def test_definitions_keep_their_order_and_history_can_be_searched(shop):
+    shop.up()
+    failed, synced = shop.run("ordered"), shop.run("zebra")
+    assert [step["name"] for step in failed["steps"]] == ["zz", "b", "aaa"]
+    exported = shop("export").stdout
+    assert exported.index("zz:") < exported.index("aaa:")
+    assert "Ünïcode 🌊" in exported
+    assert [run["id"] for run in shop.get("/runs")] == [synced["id"], failed["id"]]
+    assert [run["id"] for run in shop.get("/runs", status="failed")] == [failed["id"]]
+    assert [extract["table"] for extract in synced["extracts"]] in (["people", "a"], ["a", "people"])
+    assert shop.user().get("/jobs/nul%00").status_code == 404
+    assert shop.user().get(f"/runs/{2**70}").status_code in (404, 422)
+    assert "Traceback" not in shop.log
+
+
+def test_requests_that_race_collapse_into_one_follow_up(shop):
+    shop.up().user()
+    with ThreadPoolExecutor(8) as threads:
+        runs = set(threads.map(shop.trigger, ["wait"] * 40))
+    assert len(runs) <= 2
+    shop.write("go", "")
+    assert {shop.ended(run)["status"] for run in runs} == {"succeeded"}
+
+
+@pytest.mark.parametrize("state", ["sqlite"])
+def test_one_command_moves_the_whole_state_to_postgresql(shop, postgres_cluster):
+    def everything():
+        return [
+            shop.get("/runs"),
+            shop.get("/runs/2"),
+            shop.get("/jobs"),
+            shop("export").stdout,
+            shop("logs", 1).stdout,
+        ]
+
+    shop.up().run("ordered")
+    shop.run("zebra")
+    before = everything()
+    shop.env["TIDEMILL_DATABASE_URL"] = new_database(postgres_cluster)
+    assert "Stop it to move its state" in shop("move-state", status=2).stderr
+    shop.down()
+    assert "Run `tidemill move-state`" in shop("jobs", status=2).stderr
+    shop.env["TIDEMILL_SECRET_KEY"] = "another key, which opens none of the secrets"
+    assert "does not open the secrets" in shop("move-state", status=2).stderr
+    del shop.env["TIDEMILL_SECRET_KEY"]
+
+    assert "with 2 runs" in shop("move-state").stdout
+    shop.up()
+    assert everything() == before
+    assert shop.run("zebra")["id"] == 3
+    shop("user", "add", "new@example.com", "--role", "member", "--password-stdin", stdin="long enough words\n")
+    assert shop.post("/sql", json={"sql": "select name from raw.people"}) == [{"name": "Ada"}]
+    del shop.env["TIDEMILL_DATABASE_URL"]
+    assert "has moved to PostgreSQL" in shop("jobs", status=2).stderr
