@@ -6,6 +6,7 @@ import shutil
 from contextlib import closing
 
 import httpx
+import psycopg
 import pyarrow.parquet as pq
 
 from tests.support.programs import until
@@ -15,7 +16,7 @@ from tests.support.storage import SECRET_KEY
 
 PROJECT = """
 connections:
-  warehouse: {kind: postgres, url: "${TIDEMILL_DATABASE_URL}"}
+  warehouse: {kind: postgres, url: "${WAREHOUSE_URL}"}
   up: {kind: uploads}
   hook: {kind: chat, url: "%s"}
 jobs:
@@ -39,10 +40,13 @@ def wipe(project):
 
 def test_what_one_host_made_another_serves_and_removes(project, tmp_path, postgres_url, s3_bucket):
     (tmp_path / "other").mkdir()
+    with psycopg.connect(postgres_url, autocommit=True) as admin:
+        admin.execute(f"create database {admin.info.dbname}_warehouse")
     with closing(Project(tmp_path / "other")) as other, web_service() as hook:
         hook.answer = lambda asked: {}
         for host in (project, other):
             host.env |= s3_bucket.environment | {"TIDEMILL_DATABASE_URL": postgres_url, "TIDEMILL_SECRET_KEY": "k" * 32}
+            host.env["WAREHOUSE_URL"] = f"{postgres_url}_warehouse"
             host.define(PROJECT % hook.url.replace("http", "json"))
             host.write("tasks.py", "import os\ndef crash():\n    print('last words')\n    os._exit(3)")
         api = project.up().user()
@@ -51,10 +55,12 @@ def test_what_one_host_made_another_serves_and_removes(project, tmp_path, postgr
             api.put("/uploads/people.csv", content=f"id,name\n1,{name}\n".encode()).raise_for_status()
             wipe(project)
             load = project.run("load")
-            assert load["status"] == "succeeded", load
+            assert load["status"] == "succeeded", load["error"]
         until(lambda: len([key for key in s3_bucket.files() if key.endswith(".parquet")]) == 1)
         wipe(project)
         extract = load["extracts"][0]["id"]
+        assert "Zoë" in api.get(f"/extracts/{extract}/rows").text
+        assert not list(project.folder.rglob("*.parquet")), "a preview needs no copy"
         assert pq.read_table(io.BytesIO(api.get(f"/extracts/{extract}/file").content))["name"].to_pylist() == ["Zoë"]
 
         assert [project.run(job)["status"] for job in ("find", "report")] == ["succeeded"] * 2

@@ -1,4 +1,5 @@
 import os
+import re
 import subprocess
 import sys
 import time
@@ -6,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from tests.support.service import web_service
 from tests.support.storage import ACCESS_KEY, SECRET_KEY
 from tidemill.core.errors import BadInput, TidemillError, Unreachable
 from tidemill.home import Home
@@ -108,6 +110,21 @@ def test_a_write_that_fails_at_any_point_is_reported_and_leaves_nothing(in_bucke
     with refusing, pytest.raises(TidemillError, match="cannot write jobs/1/runs/1/file"):
         put(storage_of(Home(tmp_path)), "file", bytes(size))
     assert in_bucket.files() == []
+
+
+def test_a_busy_or_failing_gateway_counts_as_an_outage(in_bucket, tmp_path, monkeypatch):
+    with web_service() as gateway, ThreadPoolExecutor(4) as threads:
+        gateway.answer = lambda asked: (
+            int(re.search(r"runs(?:/|%2F)(\d+)", f"{asked.path} {asked.params}")[1]),
+            {},
+            b"",
+        )
+        monkeypatch.setenv(VARIABLE, f"s3://bucket?endpoint_url={gateway.url}")
+        storage = storage_of(home := Home(tmp_path))
+        calls = [
+            threads.submit(call, home.run(1, code)) for call in (storage.read, storage.entries) for code in (429, 502)
+        ]
+        assert [type(call.exception()) for call in calls] == [Unreachable] * 4
 
 
 def test_the_cache_drops_what_is_old_or_too_much_but_not_what_is_in_use(in_folder, tmp_path, monkeypatch):

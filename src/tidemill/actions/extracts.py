@@ -1,9 +1,11 @@
 """Looking at a sync's extracts, and fetching a run's again."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryFile
-from typing import IO, TYPE_CHECKING, Any, Literal
+from typing import IO, TYPE_CHECKING, Any, BinaryIO, Literal
 
 from django.db import transaction
 from django.db.models import F
@@ -23,6 +25,7 @@ if TYPE_CHECKING:
 
 Format = Literal["parquet", "csv"]
 MOST_ROWS = 1000
+GONE = "There is no extract {}, or it is no longer kept. `tidemill extracts RUN` lists a run's."
 
 
 @dataclass
@@ -40,9 +43,10 @@ def list_extracts(actor: Actor, workspace: Workspace, run_id: int) -> list[Extra
 def find_extract(actor: Actor, workspace: Workspace, extract_id: int) -> Extract:
     actor.require(Role.MEMBER, workspace, "see extracts")
     extracts = Extract.objects.filter(job__workspace=workspace, job__deleted=False)
-    if 0 < extract_id <= LARGEST_ID and (found := extracts.filter(id=extract_id).first()) and _file(found).exists():
-        return found
-    raise NotFound(f"There is no extract {extract_id}, or it is no longer kept. `tidemill extracts RUN` lists a run's.")
+    if 0 < extract_id <= LARGEST_ID and (found := extracts.filter(id=extract_id).first()):
+        with _opened(found):
+            return found
+    raise NotFound(GONE.format(extract_id))
 
 
 def preview_extract(actor: Actor, workspace: Workspace, extract_id: int, offset: int = 0, limit: int = 100) -> Page:
@@ -50,7 +54,8 @@ def preview_extract(actor: Actor, workspace: Workspace, extract_id: int, offset:
 
     extract = find_extract(actor, workspace, extract_id)
     offset = min(max(offset, 0), extract.rows)
-    return Page(describe_extract(extract), offset, read_page(_file(extract), offset, min(limit, MOST_ROWS)))
+    with _opened(extract) as file:
+        return Page(describe_extract(extract), offset, read_page(file, offset, min(limit, MOST_ROWS)))
 
 
 def download_extract(actor: Actor, workspace: Workspace, extract_id: int, format: Format) -> tuple[str, IO[bytes]]:
@@ -60,9 +65,21 @@ def download_extract(actor: Actor, workspace: Workspace, extract_id: int, format
     return name, _file(extract).open("rb") if format == "parquet" else _as_csv(extract)
 
 
+def _path(extract: Extract) -> Path:
+    return current_home().run(extract.job_id, extract.run_id) / extract.path
+
+
 def _file(extract: Extract) -> Path:
-    home = current_home()
-    return storage_of(home).fetch(home.run(extract.job_id, extract.run_id) / extract.path)
+    return storage_of(current_home()).fetch(_path(extract))
+
+
+@contextmanager
+def _opened(extract: Extract) -> Iterator[BinaryIO]:
+    """A page of rows must not cost a download of them all."""
+    with storage_of(current_home()).open(_path(extract)) as file:
+        if file is None:
+            raise NotFound(GONE.format(extract.id))
+        yield file
 
 
 def _as_csv(extract: Extract) -> IO[bytes]:

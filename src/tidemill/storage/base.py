@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 
 from tidemill.home import Home
 
@@ -50,12 +50,13 @@ class Storage:
     def fetch_all(self, paths: Sequence[Path]) -> list[Path]:
         return list(paths)
 
+    def open(self, path: Path) -> AbstractContextManager[BinaryIO | None]:
+        """The file itself, never a copy. Only the parts that are read cross the network."""
+        return opened(path)
+
     def read(self, path: Path) -> bytes | None:
-        """Never from a copy."""
-        try:
-            return path.read_bytes()
-        except FileNotFoundError:
-            return None
+        with self.open(path) as file:
+            return file.read() if file else None
 
     def entries(self, folder: Path) -> list[Entry]:
         """Its files by name, without those of its folders."""
@@ -74,6 +75,13 @@ class Storage:
 
     def check(self) -> None:
         """Raises an error that names the fix, unless files can be written, read and removed."""
+
+
+def opened(path: Path) -> AbstractContextManager[BinaryIO | None]:
+    try:
+        return path.open("rb")
+    except FileNotFoundError:
+        return nullcontext()
 
 
 def entries_in(folder: Path) -> list[Entry]:

@@ -10,6 +10,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 LARGEST = 2_000_000_000
+# So that a trim stays quick.
+MOST_FOLDERS = 1000
 # Seconds for which a folder stays after its last use, if there is room.
 KEPT = {"jobs/*/runs/*": 3600, "jobs/*/index": 86_400, "dropped/*": 0}
 # Whoever has just fetched a file is about to open it.
@@ -40,9 +42,9 @@ class Cache:
                 return
             stamp.touch()
             room = LARGEST
-            for used, kept, folder in sorted(self._folders(), reverse=True):
+            for number, (used, kept, folder) in enumerate(sorted(self._folders(), reverse=True)):
                 size = _size(folder)
-                wanted = now - used < GRACE or (now - used < kept and size <= room)
+                wanted = now - used < GRACE or (now - used < kept and size <= room and number < MOST_FOLDERS)
                 if wanted or not self._drop(folder):
                     room -= size
 

@@ -5,11 +5,12 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import BinaryIO
 from urllib.parse import unquote, urlsplit
 
 from tidemill.core.errors import BadInput, TidemillError, Unreachable
 from tidemill.home import Home, flush
-from tidemill.storage.base import VARIABLE, Entry, entries_in
+from tidemill.storage.base import VARIABLE, Entry, entries_in, opened
 
 DRAFT = ".tidemill-"
 
@@ -51,10 +52,10 @@ class Mount:
             return
         raise FileNotFoundError(key)
 
-    def read(self, key: str) -> bytes | None:
-        with self._explained(f"read {key}"), suppress(FileNotFoundError):
-            return (self._root / key).read_bytes()
-        return None
+    @contextmanager
+    def open(self, key: str) -> Iterator[BinaryIO | None]:
+        with self._explained(f"read {key}"), opened(self._root / key) as file:
+            yield file
 
     def entries(self, key: str) -> list[Entry]:
         with self._explained(f"list {key}"):

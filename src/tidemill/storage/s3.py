@@ -1,11 +1,12 @@
 """S3-compatible storage, through Arrow's own client."""
 
 import os
+import re
 import shutil
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 from urllib.parse import unquote
 
 from pyarrow import fs
@@ -14,7 +15,9 @@ from tidemill.core.errors import BadInput, TidemillError, Unreachable
 from tidemill.core.masking import Masker
 from tidemill.storage.base import VARIABLE, Entry
 
-SILENT = ("NETWORK_CONNECTION", "curlCode", "SLOW_DOWN", "SERVICE_UNAVAILABLE", "INTERNAL_FAILURE")
+SILENT = re.compile(
+    r"NETWORK_CONNECTION|curlCode|SLOW_DOWN|SERVICE_UNAVAILABLE|INTERNAL_FAILURE|REQUEST_TIMEOUT|HTTP status (5|429)"
+)
 BLOCK = 32 << 20
 FORM = "s3://bucket/prefix?endpoint_url=https://host:9000&region=eu-west-1"
 # The last two are Arrow's spelling.
@@ -41,10 +44,12 @@ class Client:
 def explained(failure: str, if_silent: str, if_refused: str, mask: Masker | None = None) -> Iterator[None]:
     try:
         yield
+    except TidemillError:
+        raise
     except (OSError, ValueError) as error:
         reason = str(error).rstrip(".")
         text = f"{failure}: {mask(reason) if mask else reason}."
-        if any(sign in reason for sign in SILENT):
+        if SILENT.search(reason):
             raise Unreachable(f"{text} {if_silent}") from None
         raise TidemillError(f"{text} {if_refused}") from None
 
@@ -69,14 +74,14 @@ class Prefix:
             return
         raise FileNotFoundError(key)
 
-    def read(self, key: str) -> bytes | None:
-        with (
-            self._explained(f"read {key}"),
-            suppress(FileNotFoundError),
-            self._client.s3.open_input_file(f"{self._root}/{key}") as file,
-        ):
-            return bytes(file.read())
-        return None
+    @contextmanager
+    def open(self, key: str) -> Iterator[BinaryIO | None]:
+        with self._explained(f"read {key}"):
+            file = None
+            with suppress(FileNotFoundError):
+                file = self._client.s3.open_input_file(f"{self._root}/{key}")
+            with file or nullcontext():
+                yield file
 
     def entries(self, key: str) -> list[Entry]:
         with self._explained(f"list {key}"):

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, suppress
 from functools import cached_property
 from pathlib import Path
-from typing import Protocol, TypeVar
+from typing import BinaryIO, Protocol, TypeVar
 from urllib.parse import unquote
 
 from tidemill.core.errors import BadInput, TidemillError
@@ -28,7 +28,7 @@ class Place(Protocol):
     def download(self, key: str, file: Path) -> None:
         """Raises FileNotFoundError if there is no such key."""
 
-    def read(self, key: str) -> bytes | None: ...
+    def open(self, key: str) -> AbstractContextManager[BinaryIO | None]: ...
 
     def entries(self, key: str) -> list[Entry]: ...
 
@@ -75,8 +75,8 @@ class SharedStorage(Storage):
         """For a file that may change. Raises FileNotFoundError if there is none."""
         self._place.download(self._key(path), target)
 
-    def read(self, path: Path) -> bytes | None:
-        return self._place.read(self._key(path))
+    def open(self, path: Path) -> AbstractContextManager[BinaryIO | None]:
+        return self._place.open(self._key(path))
 
     def entries(self, folder: Path) -> list[Entry]:
         return self._place.entries(self._key(folder))

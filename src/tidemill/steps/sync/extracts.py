@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from datetime import date
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, BinaryIO, Self
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -23,7 +23,7 @@ READ_ROWS = 32_768
 GONE = "This extract is no longer kept. Refetch the run to get its rows again."
 
 
-def open_extract(path: Path) -> pq.ParquetFile:
+def open_extract(path: Path | BinaryIO) -> pq.ParquetFile:
     try:
         return pq.ParquetFile(path, arrow_extensions_enabled=True, pre_buffer=False)
     except FileNotFoundError:
@@ -36,7 +36,7 @@ def read_extracts(paths: Sequence[Path], columns: list[str] | None = None) -> It
             yield from file.iter_batches(READ_ROWS, columns=columns)
 
 
-def read_page(path: Path, offset: int = 0, limit: int = 100) -> pa.Table:
+def read_page(path: Path | BinaryIO, offset: int = 0, limit: int = 100) -> pa.Table:
     """Reads only the row groups that hold the page."""
     with open_extract(path) as file:
         groups, start, skipped = [], 0, 0
