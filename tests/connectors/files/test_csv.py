@@ -3,6 +3,7 @@ import io
 import re
 from datetime import date
 from decimal import Decimal
+from itertools import product
 
 import pytest
 from hypothesis import given, settings
@@ -154,3 +155,11 @@ def test_any_text_survives_wherever_the_pieces_are_cut(read, monkeypatch, rows, 
     monkeypatch.setattr(delimited, "PIECE", piece)
     table = read(written([["one", "two"], *rows]), delimiter=",", header=1, footer=0)
     assert [list(row.values()) for row in table.to_pylist()] == rows
+
+
+def test_the_quick_look_at_quotes_passes_just_the_rows_whose_quotes_enclose_fields():
+    field = r'(?:"(?:[^"]|"")*"|[^",\n]*)'
+    sound = re.compile(rf"{field}(?:[,\n]{field})*")
+    for text in ("".join(letters) for length in range(1, 7) for letters in product('a",\n', repeat=length)):
+        passed = delimited._plainly_quoted(text.encode() + b'"x', len(text), b'"', b",")
+        assert passed == bool(sound.fullmatch(text)), text

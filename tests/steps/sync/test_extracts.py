@@ -1,12 +1,15 @@
 from datetime import date
 from decimal import Decimal
+from random import Random
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from tidemill.core.errors import TidemillError
 from tidemill.steps.sync import extracts
 from tidemill.steps.sync.extracts import ExtractWriter, read_page
+from tidemill.steps.sync.parquet import GROUP_ROWS
 
 
 def write(folder, *batches):
@@ -57,3 +60,24 @@ def test_each_day_gets_one_file_however_its_rows_are_spread(tmp_path, monkeypatc
             writer.add(pa.record_batch({"n": [start, start + 1]}), pa.array(days))
         files = writer.finish()
     assert {day: read_page(path)["n"].to_pylist() for day, path in files.items()} == {days[0]: [0, 2], days[1]: [1, 3]}
+
+
+def test_a_large_extract_keeps_every_value_however_each_column_is_encoded(tmp_path):
+    count, random = 2 * GROUP_ROWS + 7, Random(1)
+    rows = pa.table(
+        {
+            "noise": [random.randbytes(12) for _ in range(count)],
+            # The first rows mislead.
+            "a.b": ["same" if n < 10_000 else f"other {n}" for n in range(count)],
+            "nested": [
+                {"kinds": [random.choice(["new", "paid", "sent"])], "n": n} if n % 7 else None for n in range(count)
+            ],
+        }
+    )
+    path, _ = write(tmp_path, *rows.to_batches(50_000))
+    assert read_page(path, 0, count) == rows
+    described = pq.read_metadata(path)
+    assert [described.row_group(n).num_rows for n in range(3)] == [GROUP_ROWS, GROUP_ROWS, 7]
+    noise, _, kinds, number = map(described.row_group(0).column, range(4))
+    assert (noise.compression, kinds.has_dictionary_page) == ("UNCOMPRESSED", True)
+    assert (number.compression, number.has_dictionary_page) == ("SNAPPY", False)

@@ -16,7 +16,6 @@ from tidemill.connectors.files.unpack import scratch_file
 from tidemill.core.errors import TidemillError
 
 PIECE = 8 << 20
-SAMPLE = 1 << 16
 
 
 @dataclass(frozen=True)
@@ -49,7 +48,7 @@ class Delimited:
         stop = len(data) if last else max(data.rfind(b"\n"), data.rfind(b"\r")) + 1
         if not (quote := self.layout.quote) or quote.encode() not in data:
             return stop if stop or last else None
-        if stop and _plainly_quoted(data[:stop], quote.encode(), self.layout.delimiter.encode()):
+        if stop and _plainly_quoted(data, stop, quote.encode(), self.layout.delimiter.encode()):
             return stop
         edge = re.escape(self.layout.delimiter) + r"\r\n"
         quoted = f"{quote}(?:[^{quote}]++|{quote}{quote})*+"
@@ -83,7 +82,10 @@ class Delimited:
                     invalid_row_handler=lambda row: "error" if row.text.strip(blank) else "skip",
                 ),
                 arrow_csv.ConvertOptions(
-                    column_types=dict.fromkeys(self.names, pa.string()), null_values=[""], strings_can_be_null=True
+                    column_types=dict.fromkeys(self.names, pa.string()),
+                    null_values=[""],
+                    strings_can_be_null=True,
+                    check_utf8=not data.isascii(),
                 ),
             )
         except pa.ArrowInvalid:
@@ -143,14 +145,18 @@ class Delimited:
         return line
 
 
-def _plainly_quoted(rows: bytes, quote: bytes, delimiter: bytes) -> bool:
-    """Whether each quote opens or closes a field. Where quotes are few, this is far quicker than the pattern."""
-    if rows.count(quote, 0, SAMPLE) * 30 > SAMPLE:
-        return False
-    parts = rows.split(quote)
-    outside = parts[::2]
-    neighbours = {part[:1] for part in outside[1:]} | {part[-1:] for part in outside[:-1]}
-    return len(parts) % 2 == 1 and neighbours <= {delimiter, b"\r", b"\n", b""}
+def _plainly_quoted(data: bytes, stop: int, quote: bytes, delimiter: bytes) -> bool:
+    """Whether each quote opens or closes a field. This is far quicker than the pattern."""
+    octets = pa.Array.from_buffers(pa.uint8(), stop, [None, pa.py_buffer(data)])
+    quotes = pc.equal(octets, pa.scalar(quote[0], pa.uint8()))
+    before = b"\n" * data.startswith(quote) + _as_bytes(octets[:-1].filter(quotes[1:]))
+    after = _as_bytes(octets[1:].filter(quotes[:-1]))
+    # They open and close in turn. One that is written twice closes and opens again.
+    return len(before) % 2 == 0 and not (before[::2] + after[1::2]).translate(None, delimiter + quote + b"\r\n")
+
+
+def _as_bytes(octets: pa.Array) -> bytes:
+    return bytes(octets.buffers()[1][octets.offset : octets.offset + len(octets)]) if len(octets) else b""
 
 
 def _end(match: re.Match[bytes] | None) -> int:

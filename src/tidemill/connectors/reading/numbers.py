@@ -1,5 +1,6 @@
 """Numbers as people write them."""
 
+import re
 from collections.abc import Sequence
 from decimal import Decimal
 
@@ -38,11 +39,13 @@ def read(cells: pa.Array, ways: Sequence[str]) -> Readings:
     # One search through all the values at once is several times faster than one for each.
     present = cells.drop_null()
     lines = pc.binary_join(pa.ListArray.from_arrays([0, len(present)], present), "\n")
-    if pc.count_substring(lines, "\n")[0].as_py() != len(present) - 1:
+    if lines[0].as_buffer().to_pybytes().count(b"\n") != len(present) - 1:
         return {}
+    first = present.slice(0, 8).to_pylist()
 
     def every(pattern: str) -> bool:
-        return _any(lines, rf"\A(?:{pattern})(?:\n(?:{pattern}))*\z")
+        # Arrow compiles a pattern anew for each call, and most are refuted by the first values.
+        return all(map(re.compile(pattern).fullmatch, first)) and _any(lines, rf"\A(?:{pattern})(?:\n(?:{pattern}))*\z")
 
     readings = {}
     for mark in ways:
@@ -54,7 +57,7 @@ def read(cells: pa.Array, ways: Sequence[str]) -> Readings:
 
 
 def of_integers(values: pa.Array) -> Fit:
-    low, high = (pc.min_max(values)[end].as_py() for end in ("min", "max"))
+    low, high = pc.min_max(values).as_py().values()
     digits = len(str(max(-low, high)))
     seen = Seen.NEGATIVE if low < 0 else Seen.NOTHING
     return Fit(seen | Seen.BEYOND_DOUBLE if digits > DOUBLE_DIGITS else seen, digits)
@@ -76,8 +79,9 @@ def _integers(cells: pa.Array) -> tuple[Fit, pa.Array] | None:
         values = cells.cast(pa.int64())
     except pa.ArrowInvalid:
         return None
-    # The cast also takes 007 and 0x1F.
-    return (of_integers(values), values) if values.cast(pa.string()).equals(cells) else None
+    # The cast also takes 007 and 0x1F. None of those begins with 1 to 9.
+    doubtful = cells.filter(pc.less(cells, "1"))
+    return (of_integers(values), values) if doubtful.cast(pa.int64()).cast(pa.string()).equals(doubtful) else None
 
 
 def _undress(cells: pa.Array, mark: str) -> tuple[Fit, pa.Array]:
