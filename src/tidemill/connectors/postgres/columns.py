@@ -65,6 +65,8 @@ def _times(values: pa.Array, notes: Notes) -> pa.Array:
     """Keeps them within the years 1 to 9999, which is all that Python and most readers can hold."""
     low, high, wrapped = LIMITS[values.type.bit_width]
     ticks = values.view(pa.int32() if values.type.bit_width == 32 else pa.int64())
+    if all(end is None or low <= end <= high for end in pc.min_max(ticks).as_py().values()):
+        return values
     late = pc.or_(pc.greater(ticks, high), pc.less_equal(ticks, wrapped))
     for outside, limit, day in ((late, high, date.max), (pc.and_not(pc.less(ticks, low), late), low, date.min)):
         if outside.true_count:
