@@ -1,9 +1,12 @@
 """The open DuckDB file, locked down, and what its sessions share."""
 
+import os
 import shutil
 import threading
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 
 import duckdb
 
@@ -24,6 +27,7 @@ SETTINGS: dict[str, str | bool | int | float | list[str]] = {
     "python_enable_replacements": False,
     "enable_external_file_cache": False,
 }
+FLUSH_EVERY = 0.2
 
 
 class Database:
@@ -33,6 +37,8 @@ class Database:
         shutil.rmtree(self.scratch, ignore_errors=True)
         self.scratch.mkdir()
         self.connection = duckdb.connect(address.database, config=SETTINGS | {"temp_directory": str(self.scratch)})
+        # Never closed: that would drop DuckDB's lock on the file.
+        self._file = os.open(address.database, os.O_RDONLY)
         self.memory = Memory(self.connection.cursor())
         self.connection.execute(
             """set allowed_configs = ['TimeZone', 'memory_limit', 'max_memory'];
@@ -65,6 +71,23 @@ class Database:
             for schema in set(schemas) - self._schemas:
                 cursor.execute(f"create schema if not exists {quote(schema)}")
                 self._schemas.add(schema)
+
+    @contextmanager
+    def flushing(self) -> Iterator[None]:
+        """Has the disk take a load's blocks while more are made, so that its commit has little left to wait for."""
+        done = threading.Event()
+
+        def flush() -> None:
+            while not done.wait(FLUSH_EVERY):
+                os.fsync(self._file)
+
+        with ThreadPoolExecutor(1) as thread:
+            flushed = thread.submit(flush)
+            try:
+                yield
+            finally:
+                done.set()
+        flushed.result()  # the system may report a failed write only once
 
     def committed(self, changes: dict[str, str | None]) -> None:
         with self._changing:

@@ -3,7 +3,7 @@
 import re
 import shutil
 import time
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, nullcontext, suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -131,7 +131,10 @@ class Session:
 
     def do_execute(self, sql: str, data: Message, parameters: Parameters | None = None) -> Reply:
         self._database.guard.any_statement(self._cursor, sql)
-        with staged(self._cursor, data, self._database.scratch / self.id):
+        with (
+            staged(self._cursor, data, self._database.scratch / self.id),
+            self._database.flushing() if data else nullcontext(),
+        ):
             counts = [self._change(statement, parameters) for statement in self._cursor.extract_statements(sql)]
         return {"counts": counts}, None
 
