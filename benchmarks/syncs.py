@@ -1,4 +1,4 @@
-"""Workloads that load a table into DuckDB. After each run, the table must match the source."""
+"""Workloads that load a table into DuckDB. Each tool's table must match the source in the end."""
 
 import os
 from contextlib import contextmanager
@@ -17,8 +17,10 @@ class Syncs:
     def __init__(self, sitting, connection, tables, source, address, check=sources.ORDERS_CHECK):
         self._sitting, self._source, self._check = sitting, (source, str(address)), check
         self._ours, self._dlt = sitting.tidemill(), None if sitting.alone else sitting.tool("dlt")
-        jobs = {job: {"sync": {"from": "source", "schema": job, "tables": {"orders": tables[job]}}} for job in tables}
-        self._ours.define(connections={"source": connection}, jobs=jobs)
+        self._jobs = {
+            job: {"sync": {"from": "source", "schema": job, "tables": {"orders": how}}} for job, how in tables.items()
+        }
+        self._ours.define(connections={"source": connection}, jobs=self._jobs)
 
     @contextmanager
     def up(self):
@@ -26,27 +28,31 @@ class Syncs:
             self._peer = self._dlt and self._dlt.converse("dlt_app.py")
             yield self
 
-    def round(self, rows, written, expected):
+    def round(self, rows, written):
         """`rows` has a row of the report for each of our jobs, or None to warm up."""
         for job, row in rows.items():
             os.sync()
             (seconds, count), megabytes = self._ours.weigh(partial(self._ours.run, job))
-            found = count, self._ours.ask(self._check.format(f'"{job}".orders'))
-            assert found == (written, expected), f"Tidemill has {found}, not {written, expected}"
+            assert count == written, f"Tidemill wrote {count} rows, not {written}"
             if row:
                 self._sitting.record(row, "Tidemill", seconds, megabytes)
         if self._dlt:
             os.sync()
             seconds, megabytes = self._dlt.weigh(partial(self._peer, "run", *self._source))
-            found = self._peer("ask", self._check.format("raw.orders"))
-            assert found == expected, f"dlt has {found}, not {expected}"
             for row in filter(None, rows.values()):
                 self._sitting.record(row, "dlt", seconds, megabytes)
+
+    def check(self, expected):
+        """Only at the end: the warehouse keeps what a query reads in memory, which would count against the next run."""
+        found = {job: self._ours.ask(self._check.format(f'"{job}".orders')) for job in self._jobs}
+        found |= {"dlt": self._peer("ask", self._check.format("raw.orders"))} if self._dlt else {}
+        assert set(found.values()) == {expected}, f"The source has {expected}, but the loads have {found}"
 
     def full_loads(self, title, written, expected):
         with self.up():
             for row in [None, *[Row(title)] * self._sitting.rounds]:
-                self.round({"full": row}, written, expected)
+                self.round({"full": row}, written)
+            self.check(expected)
 
 
 @contextmanager
@@ -86,11 +92,12 @@ def merge(sitting):
         _orders(sitting) as (url, database, rows),
         Syncs(sitting, {"kind": "postgres", "url": url}, tables, "merge", url).up() as syncs,
     ):
-        syncs.round(dict.fromkeys(ways), rows, _checksum(database))
+        syncs.round(dict.fromkeys(ways), rows)
         for _ in range(sitting.rounds):
-            changed, expected = sources.change_orders(database), _checksum(database)
+            changed = sources.change_orders(database)
             for title, written in (("Merge of 1% changed rows", changed), ("No change", 0)):
-                syncs.round({job: Row(f"{title}, {way}, s") for job, way in ways.items()}, written, expected)
+                syncs.round({job: Row(f"{title}, {way}, s") for job, way in ways.items()}, written)
+        syncs.check(_checksum(database))
 
 
 def rest(sitting):
