@@ -29,7 +29,8 @@ migration: .venv/.dev
 	$(BIN)/ruff format src/tidemill/store/migrations
 
 chaos: .venv/.dev
-	TIDEMILL_CHAOS_ROUNDS=200 $(BIN)/pytest -s --timeout 0 tests/engine/test_restarts.py -k random_kills
+	TIDEMILL_CHAOS_ROUNDS=200 $(BIN)/pytest -s --timeout 0 tests/engine/test_restarts.py -k 'random_kills and sqlite'
+	TIDEMILL_CHAOS_ROUNDS=8 $(BIN)/pytest -s tests/engine/cluster/test_chaos.py
 
 bench: .venv/.dev
 	$(BIN)/python benchmarks/compare.py $(ARGS)

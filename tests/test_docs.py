@@ -10,7 +10,7 @@ from tidemill.spec.files import check_project
 ROOT = Path(__file__).parents[1]
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
 # Their examples are whole; those of other pages show one key at a time.
-WHOLE = ["README.md", "docs/jobs.md", "docs/search.md", "docs/deliveries.md"]
+WHOLE = ["README.md", "docs/jobs.md", "docs/search.md", "docs/cluster.md", "docs/deliveries.md", "docs/warehouses.md"]
 
 
 def anchors(page):

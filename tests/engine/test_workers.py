@@ -102,6 +102,8 @@ JOBS = """
           sh -c 'echo $$ > child.pid; exec sleep 300'
       never: {shell: touch never, needs: it, when: always}
   background: {steps: {it: {shell: "sleep 300 & echo $! > background.pid"}}}
+  parent: {steps: {it: {shell: "echo $PPID"}}}
+  hidden: {steps: {it: {shell: "(setsid sleep 300 >/dev/null 2>&1 & echo $! > hidden.pid)"}}}
   script: {steps: {it: {shell: "echo one\\nls /no/such/place\\necho two"}}}
   flood: {steps: {it: {shell: "echo first; seq -f 'line %0100g' 200000; echo last"}}}
   secret: {steps: {it: {shell: "printf 'key s3c'; sleep 0.2; echo r3t/pass and s3c''r3t%2Fpass; exit 1"}}}
@@ -219,6 +221,12 @@ def test_cancel_ends_the_whole_tree_before_the_run_is_called_cancelled(served):
 def test_what_a_shell_step_leaves_in_the_background_ends_with_it(served):
     assert served.run("background")["status"] == "succeeded"
     until(lambda: not is_alive(served.read("background.pid")), seconds=5)
+
+
+def test_a_shell_step_s_worker_serves_again_only_if_nothing_was_left_behind(served):
+    assert log_of(served, served.run("parent"))[1:] == log_of(served, served.run("parent"))[1:]
+    served.run("hidden")
+    until(lambda: not is_alive(served.read("hidden.pid")), seconds=10)
 
 
 def test_each_line_of_a_script_must_succeed(served):

@@ -43,6 +43,7 @@ def delete_job(actor: Actor, workspace: Workspace, name: str) -> Job:
         remove_definition(actor, workspace, "job", name)
     with transaction.atomic():
         Job.objects.filter(id=job.id, removed=True).update(deleted=True)
+        ask(Request.Kind.DEFINE)
         actor.audit(workspace, "delete job", name)
     return job
 

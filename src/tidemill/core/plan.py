@@ -21,6 +21,7 @@ class StepPlan:
     connections: tuple[str, ...] = ()
     if_interrupted: Literal["repeat", "retry", "ask"] = "retry"
     reaches_host: bool = False
+    own_worker: bool = False
     # Which of a cluster's workers may run it.
     queue: str = DEFAULT_QUEUE
     counts_rows: bool = True
@@ -67,6 +68,8 @@ class Version:
     # When the schedule that it has was saved.
     rescheduled: datetime
     plan: Plan
+    # Someone other than the operator said what it does.
+    guarded: bool = False
 
 
 @dataclass(frozen=True, slots=True)

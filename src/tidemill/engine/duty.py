@@ -2,12 +2,18 @@
 
 import logging
 import threading
+import time
+from collections.abc import Callable
 
 from django.db import connection
 
 from tidemill.store.database import is_outage
+from tidemill.store.wakeup import Activity
 
 log = logging.getLogger(__name__)
+
+# Covers what other processes do, and a clock that jumps.
+LONGEST_REST = 60.0
 
 
 class Faults:
@@ -36,16 +42,20 @@ class Duty(threading.Thread):
     def __init__(self) -> None:
         super().__init__(name=type(self).__name__, daemon=True)
         self.stopping = threading.Event()
+        self.on_duty: Callable[[], bool] = lambda: True
 
-    def perform(self) -> None:
+    def perform(self) -> float | None:
+        """May return for how many seconds it has nothing to do, unless there is activity."""
         raise NotImplementedError
 
     def run(self) -> None:
-        faults = Faults(self.name)
+        faults, seen, rest_until = Faults(self.name), -1, 0.0
         while not self.stopping.is_set():
             try:
-                self.perform()
-                faults.clear()
+                if (seen != Activity.count or time.monotonic() >= rest_until) and self.on_duty():
+                    seen, rest_until = Activity.count, 0
+                    rest_until = time.monotonic() + min(self.perform() or 0, LONGEST_REST)
+                    faults.clear()
             except Exception as error:
                 faults.report(error)
                 connection.close()

@@ -7,7 +7,7 @@ from django.db import transaction
 
 from tidemill.core.errors import TidemillError
 from tidemill.core.states import JobState, Trigger
-from tidemill.engine.duty import Duty
+from tidemill.engine.duty import LONGEST_REST, Duty
 from tidemill.spec.job import FileTrigger
 from tidemill.store.models import Job, SeenFiles, Workspace
 from tidemill.store.queries.jobs import jobs_of
@@ -29,7 +29,7 @@ class FileTriggers(Duty):
         self._listings: dict[int, Listing] = {}
         self._faults: dict[int, str] = {}
 
-    def perform(self) -> None:
+    def perform(self) -> float:
         for workspace in Workspace.objects.all():
             if self._triggers.get(workspace.id, (None,))[0] != workspace.revision:
                 written = jobs_of(workspace).values_list("id", "version__definition__on_files")
@@ -39,6 +39,8 @@ class FileTriggers(Duty):
                 if time.monotonic() >= self._look_at.get(job, 0):
                     self._look_at[job] = time.monotonic() + trigger.every.total_seconds() - self.every / 2
                     self._look(workspace, job, trigger)
+        looks = [self._look_at.get(job, 0) for _, triggers in self._triggers.values() for job in triggers]
+        return min(looks) - time.monotonic() if looks else LONGEST_REST
 
     def _look(self, workspace: Workspace, job_id: int, trigger: FileTrigger) -> None:
         runtime = runtime_of(workspace)

@@ -16,20 +16,22 @@ PING_EVERY = 60
 class Heartbeat(Duty):
     every = 5.0
 
-    def __init__(self, scheduler: Scheduler) -> None:
+    def __init__(self) -> None:
         super().__init__()
-        self._scheduler = scheduler
         self._pinged: dict[str, float] = {}
 
-    def perform(self) -> None:
+    def perform(self) -> float:
         if in_development():  # a clone must not vouch for the real one
-            return
+            return PING_EVERY
+        rest: float = PING_EVERY
         for workspace in Workspace.objects.filter(definition__heartbeat__isnull=False):
             url = workspace.definition["heartbeat"]
             due = url and time.monotonic() >= self._pinged.get(url, -PING_EVERY) + PING_EVERY
-            if due and self._scheduler.leading and Scheduler.is_healthy():
+            if due and Scheduler.is_healthy():
                 self._pinged[url] = time.monotonic()
                 _ping(url, workspace.guarded)
+            rest = min(rest, self._pinged.get(url, 0) + PING_EVERY - time.monotonic()) if url else rest
+        return rest
 
 
 def _ping(url: str, guarded: bool) -> None:

@@ -4,13 +4,13 @@ import fcntl
 import shutil
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from django.db.models import Max
 from django.utils import timezone
 
 from tidemill.core.errors import Unreachable
-from tidemill.engine.duty import Duty
+from tidemill.engine.duty import LONGEST_REST, Duty
 from tidemill.home import Home
 from tidemill.storage import storage_of
 from tidemill.store import retention
@@ -29,13 +29,29 @@ class Housekeeping(Duty):
         self._home = home
         self._seen = 0
 
-    def perform(self) -> None:
+    def perform(self) -> float:
         # An extract counts as seen once its job is at rest, since a run may hold older ones back.
         fresh = dict(Extract.objects.filter(id__gt=self._seen).values_list("job").annotate(Max("id")))
         busy = Run.objects.filter(ended=None).values_list("job", flat=True)
         waiting = [fresh[job] - 1 for job in busy if job in fresh]
-        if tidy(self._home, set(fresh)):
-            self._seen = min(waiting) if waiting else max(fresh.values(), default=self._seen)
+        if not tidy(self._home, set(fresh)):
+            return 0
+        self._seen = min(waiting) if waiting else max(fresh.values(), default=self._seen)
+        return LONGEST_REST
+
+
+class Trimming(Duty):
+    """All the housekeeping that a remote worker needs: its copies of shared files stay bounded."""
+
+    every = LONGEST_REST
+
+    def __init__(self, home: Home) -> None:
+        super().__init__()
+        self._home = home
+
+    def perform(self) -> None:
+        with suppress(Unreachable):
+            storage_of(self._home).trim()
 
 
 def tidy(home: Home, synced: set[int]) -> bool:

@@ -74,7 +74,7 @@ class LocalExecutor:
             self._start(step, room)
         for run in changes.ended:
             self._pool.release(run.id)
-        if self._board.serves_all and changes.ended:
+        if self._board.serves_all and changes.ended and not changes.start:  # in a rush, it would be taken unready
             self._pool.keep_spare()
 
     def tidy(self) -> None:

@@ -10,7 +10,7 @@ from tidemill.core.clock import wall_time
 from tidemill.core.durations import format_duration
 from tidemill.core.errors import TidemillError
 from tidemill.core.states import Status
-from tidemill.engine.duty import Duty
+from tidemill.engine.duty import LONGEST_REST, Duty
 from tidemill.spec.checks import Freshness
 from tidemill.store.alerts import raise_alert
 from tidemill.store.forecast.outlook import forecasts
@@ -32,7 +32,7 @@ class Lookout(Duty):
         self._quiet: dict[int, tuple[int, datetime]] = {}
         self._risks_seen: dict[int, tuple[object, datetime]] = {}
 
-    def perform(self) -> None:
+    def perform(self) -> float:
         now = timezone.now()
         if workspaces := list(Workspace.objects.filter(definition__alerts__isnull=False)):
             _late_runs(now)
@@ -42,6 +42,11 @@ class Lookout(Duty):
             if revision != workspace.revision or until <= now:
                 ends = [*_old_sources(workspace, now), *_old_tables(workspace, now), now + timedelta(days=1)]
                 self._quiet[workspace.id] = workspace.revision, min(ends)
+        if not workspaces:
+            return LONGEST_REST
+        if Run.objects.filter(ended=None).exists():
+            return 0
+        return (min(now + RISKS_EVERY, *(self._quiet[each.id][1] for each in workspaces)) - now).total_seconds()
 
     def _risks(self, workspace: Workspace, now: datetime) -> None:
         # A failure is looked into at once. Otherwise only a run that drags on can bring a risk.

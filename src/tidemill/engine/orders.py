@@ -1,10 +1,7 @@
 """The work order for a step."""
 
-from functools import lru_cache
-
 from tidemill.core.records import Step
 from tidemill.steps.order import WorkOrder
-from tidemill.store.models import JobVersion
 from tidemill.store.reports import report_link
 
 
@@ -29,11 +26,6 @@ def order_for(step: Step, *, abandon: bool = False) -> WorkOrder:
         arguments=run.arguments | delivery,
         resume=step.output if step.polling or abandon else None,
         abandon=abandon,
-        guarded=_is_guarded(run.version.id),
-        reaches_host=step.plan.reaches_host,
+        guarded=run.version.guarded,
+        own_worker=step.plan.own_worker,
     )
-
-
-@lru_cache(maxsize=10_000)
-def _is_guarded(version: int) -> bool:
-    return not JobVersion.objects.filter(id=version, guarded=False).exists()

@@ -3,12 +3,13 @@
 import logging
 from datetime import timedelta
 
+from django.db.models import Min
 from django.utils import timezone
 
 from tidemill.connectors.outboxes import Message
 from tidemill.core.clock import backoff
 from tidemill.core.errors import OutcomeUnknown, TidemillError, Unreachable
-from tidemill.engine.duty import Duty
+from tidemill.engine.duty import LONGEST_REST, Duty
 from tidemill.store.forecast.answers import impact_of
 from tidemill.store.hosts import public_url
 from tidemill.store.models import Alert
@@ -25,8 +26,10 @@ CLAIM = timedelta(minutes=10)
 class Outbox(Duty):
     every = 1.0
 
-    def perform(self) -> None:
+    def perform(self) -> float:
         send_alerts()
+        soonest = Alert.objects.filter(next_try__isnull=False).aggregate(at=Min("next_try"))["at"]
+        return (soonest - timezone.now()).total_seconds() if soonest else LONGEST_REST
 
 
 def send_alerts() -> None:

@@ -83,8 +83,7 @@ class Pool(Generic[S]):
         return bool(self._backlog) or any(worker.order for worker in self._workers.values())
 
     def start(self, step: S | None, order: WorkOrder, workspace: Workspace) -> None:
-        # Users' code gets a worker that has served no other run.
-        task = Task(step, order, workspace, order.run if order.reaches_host else None)
+        task = Task(step, order, workspace, order.run if order.own_worker else None)
         suited = [worker for worker in self._workers.values() if task.suits(worker) and not worker.leaving]
         if worker := next((worker for worker in suited if not worker.order), None):
             self._hand(task, worker)

@@ -4,14 +4,19 @@ A process may leave its worker's group and lose its parent, but it keeps the env
 with. The mark there is the project's, followed by its pool's and by the worker's number.
 """
 
+import ctypes
 import hashlib
 import os
+import sys
 from collections.abc import Callable
 from contextlib import suppress
 
 import psutil
 
 from tidemill.home import WORKER_MARK, Home
+
+PR_SET_CHILD_SUBREAPER = 36
+_LIBC = ctypes.CDLL(None)
 
 
 def project_mark(home: Home) -> str:
@@ -33,6 +38,20 @@ def _mark_of(pid: int) -> str:
         return psutil.Process(pid).environ().get(WORKER_MARK, "")
     except (psutil.Error, OSError):
         return ""
+
+
+def adopt_orphans(adopt: bool) -> bool:
+    """While it does, every descendant of this process stays one. False where the system cannot do that."""
+    return sys.platform == "linux" and _LIBC.prctl(PR_SET_CHILD_SUBREAPER, ctypes.c_ulong(adopt), 0, 0, 0) == 0
+
+
+def is_childless() -> bool:
+    try:
+        while os.waitpid(-1, os.WNOHANG)[0]:
+            pass
+    except ChildProcessError:
+        return True
+    return False
 
 
 def signal_group(leader: int, number: int) -> None:

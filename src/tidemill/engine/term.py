@@ -21,6 +21,7 @@ from tidemill.engine.waiter import Waiter
 from tidemill.home import Home, in_development
 from tidemill.store import wakeup
 from tidemill.store.alerts import alert_on
+from tidemill.store.database import is_shared
 from tidemill.store.extracts import record_extracts, tag_overwritten
 from tidemill.store.ledger import Ledger
 from tidemill.store.models import Counter
@@ -29,7 +30,7 @@ from tidemill.store.requests import take_requests
 log = logging.getLogger(__name__)
 
 # Covers a lost wake-up, and a clock that has jumped or a machine that has slept.
-POLL = 1.0
+POLL, IDLE_POLL = 1.0, 5.0
 
 
 class Term(ExitStack):
@@ -39,6 +40,7 @@ class Term(ExitStack):
         self._intake = Intake(self.board)
         self._ledger = Ledger()
         self._token = 0
+        self._eventful = True
         self._poll_at = 0.0
         self._waiter = self.enter_context(Waiter())
         self._waiter.hang(self.enter_context(closing(wakeup.listen(home))))
@@ -81,7 +83,7 @@ class Term(ExitStack):
             changes = self._decide(datetime.now(UTC))
         self._act(changes)
         if time.monotonic() >= self._poll_at:
-            self._poll_at = time.monotonic() + POLL
+            self._poll_at = time.monotonic() + (IDLE_POLL if self._is_idle() else POLL)
             self._executor.tidy()
 
     def end(self) -> None:
@@ -92,6 +94,11 @@ class Term(ExitStack):
             self._listen(now)
             self._executor.leave(now)
             self._store(now)
+
+    def _is_idle(self) -> bool:
+        wake = self.board.agenda.next_wake
+        soon = wake and (wake - datetime.now(UTC)).total_seconds() < 2 * IDLE_POLL
+        return not (soon or self.board.runs or self._executor.busy or is_shared())
 
     def _wait(self) -> None:
         """Until a step ends, a request arrives or a timer is due."""
@@ -120,6 +127,8 @@ class Term(ExitStack):
             raise Deposed
         if requests:
             self._intake.take(requests, now)
+            self._poll_at = min(self._poll_at, time.monotonic() + POLL)
+            self._eventful = True
         for step, event in self._executor.collect(now):
             if isinstance(event, Done):
                 self.board.finished(step, event.outcome, now)
@@ -134,6 +143,9 @@ class Term(ExitStack):
 
     def _act(self, changes: Changes) -> None:
         self._executor.act(changes)
+        if self._eventful or changes.runs:
+            self._eventful = False
+            wakeup.Activity.note()
         if not self.board.serves_all:
             return
         for run in changes.ended:

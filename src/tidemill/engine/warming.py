@@ -17,7 +17,7 @@ AHEAD = timedelta(seconds=4)
 def warm_up(board: Board, pool: Pool[Step], home: Home, now: datetime) -> None:
     soon = now + AHEAD
     due = [job for job in board.jobs.values() if job.wake and job.wake <= soon and _starts_by(job, soon)]
-    steps = [(job, step) for job in due for step in job.plan.steps if not (step.reaches_host or step.skip)]
+    steps = [(job, step) for job in due for step in job.plan.steps if not (step.own_worker or step.skip)]
     if steps:
         first = sum(not step.needs for _, step in steps)
         pool.warm(sorted({step.kind for _, step in steps}), min(max(first, 1), os.cpu_count() or 1))

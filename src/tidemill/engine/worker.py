@@ -19,7 +19,7 @@ import msgspec
 from tidemill.connectors.workspace import Workspace
 from tidemill.engine.capture import Capture
 from tidemill.engine.messages import ORDERS, Channel, Done, Enter, Progress, Started, Warm
-from tidemill.engine.processes import kill_marked
+from tidemill.engine.processes import adopt_orphans, is_childless, kill_marked
 from tidemill.home import WORKER_MARK
 from tidemill.spec.steps import step_kinds
 from tidemill.steps.attempt import perform
@@ -86,14 +86,17 @@ class Worker:
         self._capture.begin(attempt_log(order, workspace, resumed=order.resume is not None))
         self._context, self._progress_at = Context(order, workspace, self), 0
         before, pid, began = _surroundings(), os.getpid(), time.monotonic()
+        kind = step_kinds[order.kind]
+        adopting = kind.in_children and adopt_orphans(True)
         outcome, extracts = perform(self._context)
         if os.getpid() != pid:  # the step forked, and its child came back here
             os._exit(0)
         self._context = None
         self._capture.end()
-        tidy = not step_kinds[order.kind].reaches_host or (
-            order.kind == "python" and not outcome.cause and _surroundings() == before
-        )
+        if adopting:
+            tidy = is_childless() and adopt_orphans(False)
+        else:
+            tidy = not kind.reaches_host or (order.kind == "python" and not outcome.cause and _surroundings() == before)
         if time.monotonic() - began > LONG and (arrow := sys.modules.get("pyarrow")):
             arrow.default_memory_pool().release_unused()  # the next step may be the warehouse's turn to need it
         small = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss < LARGEST

@@ -93,8 +93,10 @@ class Server(ExitStack):
         if not scheduler.lead_if_free():
             log.info("Another process is running this project's jobs. This scheduler takes over when that one ends.")
             scheduler.start()
-        duties = [Housekeeping(self._home), FileTriggers(), Outbox(), Lookout(), Heartbeat(scheduler)]
-        for duty in (*duties, *([self._watcher] if self._watch else [])):
+        duties = [FileTriggers(), Outbox(), Lookout(), Heartbeat()]
+        for duty in duties:
+            duty.on_duty = lambda: scheduler.leading
+        for duty in (*duties, Housekeeping(self._home), *([self._watcher] if self._watch else [])):
             self.callback(duty.stopping.set)
             duty.start()
         self._serve_pages()

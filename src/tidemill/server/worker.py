@@ -29,6 +29,7 @@ def work(home: Home, queues: list[str]) -> None:
     from tidemill.engine.cluster.agent import Agent
     from tidemill.engine.cluster.membership import Membership
     from tidemill.engine.cluster.setup import check_setup
+    from tidemill.engine.housekeeping import Trimming
     from tidemill.spec.editions import code_hash
     from tidemill.store.hosts import this_process
     from tidemill.store.models import Host
@@ -53,6 +54,7 @@ def work(home: Home, queues: list[str]) -> None:
         membership = Membership(host, lambda: time.monotonic() - agent.last_turn < STALLED_AFTER)
         membership.enter()
         agent.callback(membership.leave)
+        Trimming(home).start()
         broker.consume(url, queues, agent.hear_of)
         greet(f"This worker runs up to {host.slots} steps at once, from: {', '.join(queues)}. Ctrl-C stops it.")
         while not signals:

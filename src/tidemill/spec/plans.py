@@ -31,6 +31,7 @@ def step_plan(
         connections=tuple(sorted(set(step.connections))),
         if_interrupted=step.if_interrupted,
         reaches_host=step.reaches_host,
+        own_worker=step.reaches_host and not step.in_children,
         queue=step.queue or queue,
         counts_rows=step.counts_rows,
         skip=step.skip,

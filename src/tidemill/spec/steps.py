@@ -27,6 +27,8 @@ class Step(Definition):
     if_interrupted: ClassVar[Literal["repeat", "retry", "ask"]] = "retry"
     # It runs users' code on the host: only the operator defines it, and its worker serves no other run.
     reaches_host: ClassVar[bool] = False
+    # That code runs only in child processes, so a worker that has none left may serve others after all.
+    in_children: ClassVar[bool] = False
 
     needs: Several[str] = Field(default_factory=list)
     when: Literal["success", "failure", "always"] = "success"
@@ -123,7 +125,7 @@ class ShellStep(Step):
     kind = "shell"
     by_users = True
     runner = "tidemill.steps.shell:run"
-    reaches_host = True
+    reaches_host = in_children = True
 
     shell: str = Field(min_length=1)
 

@@ -31,8 +31,8 @@ class WorkOrder(msgspec.Struct, tag=True):
     abandon: bool = False
     # Someone other than the operator defined it, so the address guard applies.
     guarded: bool = False
-    # It runs the project's own code.
-    reaches_host: bool = False
+    # It loads users' code, so its worker may serve no other run.
+    own_worker: bool = False
 
 
 class Extract(msgspec.Struct):

@@ -3,10 +3,13 @@
 from datetime import date, datetime
 from zoneinfo import ZoneInfo
 
+from django.db import transaction
+
 from tidemill.core.clock import month_of
 from tidemill.core.records import Notice
 from tidemill.spec.workspace import Settings
 from tidemill.store.models import Alert, Workspace
+from tidemill.store.wakeup import Activity
 
 
 def raise_alert(
@@ -31,6 +34,7 @@ def raise_alert(
         for address in each.address or [""]
     ]
     Alert.objects.bulk_create(alerts, ignore_conflicts=True)
+    transaction.on_commit(Activity.note)
 
 
 def alert_on(notice: Notice, workspace: Workspace, now: datetime) -> None:

@@ -1,6 +1,7 @@
 """Writes the scheduler's records in bulk. Its rounds are too short for the ORM's cost on each object."""
 
 from collections.abc import Callable, Iterable
+from datetime import UTC, datetime
 from operator import attrgetter
 from typing import Any
 
@@ -13,6 +14,11 @@ def _json(value: object) -> str:
     return msgspec.json.encode(value).decode()
 
 
+def _time(value: datetime) -> str:
+    """As Django keeps it in SQLite."""
+    return value.astimezone(UTC).isoformat(" ")[:-6]
+
+
 class Writer:
     def __init__(self, model: type[models.Model], key: list[str], columns: Iterable[str], **paths: str) -> None:
         """Each column takes the record's attribute of the same name, unless `paths` gives another."""
@@ -22,7 +28,7 @@ class Writer:
         names = self._others + key
         self._read = attrgetter(*(paths.get(name, name) for name in names))
         adapters: dict[type, Callable[[Any], Any]] = {
-            models.DateTimeField: connection.ops.adapt_datetimefield_value,
+            models.DateTimeField: _time if connection.vendor == "sqlite" else datetime.isoformat,
             models.JSONField: _json,
         }
         kinds = [type(model._meta.get_field(name)) for name in names]

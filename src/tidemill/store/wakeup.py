@@ -18,6 +18,16 @@ between_rounds = threading.Event()
 between_rounds.set()
 
 
+class Activity:
+    """Counts what has happened in this process that a duty may care about, so that an idle one need ask nothing."""
+
+    count = 0
+
+    @classmethod
+    def note(cls) -> None:
+        cls.count += 1
+
+
 def give_way() -> None:
     """For long work in Python, which would otherwise make each of the scheduler's system calls wait its turn."""
     if not between_rounds.is_set():

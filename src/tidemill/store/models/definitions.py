@@ -161,7 +161,7 @@ class JobVersion(models.Model):
         return msgspec.json.decode(self.outline_data, type=Outline)
 
     def for_scheduler(self) -> Version:
-        return Version(self.id, self.rescheduled, self.plan)
+        return Version(self.id, self.rescheduled, self.plan, self.guarded)
 
 
 class Tag(models.Model):
