@@ -7,10 +7,20 @@ from tidemill.warehouse.arrow import rows
 
 
 class Shop:
-    def __init__(self, mill, connections):
-        self.mill, self.connections = mill, connections
+    def __init__(self, mill, connections, place="warehouse"):
+        """`place` is the connection that it works on."""
+        self.mill, self.connections, self.place = mill, connections, place
         self.on_postgres = "warehouse" in connections
+        self.on_spark = connections.get(place, {}).get("kind") == "spark"
         self.define()
+
+    def series(self, last, alias):
+        """The numbers from 1, in a FROM clause."""
+        return f"range(1, {last + 1}) {alias}" if self.on_spark else f"generate_series(1, {last}) {alias}"
+
+    def cached(self, sql, checks=None, **cache):
+        """A model whose SQL runs, and whose cache is kept, where it works."""
+        return {"sql": sql, "connection": self.place, "cache": {"connection": self.place, **cache}, "checks": checks}
 
     def define(self, models=None, jobs=None, **workspace):
         """Unless told otherwise, the job `build` builds every cache."""
@@ -19,18 +29,18 @@ class Shop:
         project = {"workspace": workspace, "connections": self.connections, "models": models, "jobs": jobs}
         self.mill.define(json.dumps(project))
 
-    def open(self, connection="warehouse"):
-        return closing(self.mill.workspace.warehouse(connection))
+    def open(self, connection=None):
+        return closing(self.mill.workspace.warehouse(connection or self.place))
 
-    def do(self, sql, connection="warehouse"):
+    def do(self, sql, connection=None):
         with self.open(connection) as warehouse:
             return warehouse.script(sql)
 
-    def rows(self, sql, connection="warehouse"):
+    def rows(self, sql, connection=None):
         with self.open(connection) as warehouse:
             return list(rows(warehouse.read(sql).read_all()))
 
-    def kind(self, name, connection="warehouse"):
+    def kind(self, name, connection=None):
         with self.open(connection) as warehouse:
             return warehouse.objects().get(name)
 

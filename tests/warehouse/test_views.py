@@ -1,8 +1,11 @@
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
+import psycopg
 import pytest
+from msgspec.structs import replace
 
+from tests.support.warehouses import Shop
 from tidemill.core.errors import TidemillError
 from tidemill.warehouse.protocol import Table
 
@@ -78,3 +81,30 @@ def test_views_follow_their_tables_columns_and_a_broken_one_names_its_line(shop)
         create table raw.orders as select 'a' as id, 2 as nope; create table raw.copied as select * from sales.total"""
     )
     assert shop.rows("select * from raw.copied") == [("a", 2)]
+
+
+def test_hosts_with_other_folders_keep_one_set_of_views_on_postgres(mill, postgres_url):
+    def host(folder, models, identity="ours"):
+        shop.define({name: {"sql": sql} for name, sql in models.items()})
+        return replace(mill.workspace, project=folder, identity=identity)
+
+    def views(workspace):
+        with closing(workspace.warehouse()) as session:
+            names = [name for name in session.objects() if name.startswith("m.")]
+            return {name: session.rows(f"select * from {name}")[0][0] for name in names}
+
+    shop = Shop(mill, {"warehouse": {"kind": "postgres", "url": postgres_url}})
+    older = host("/a", {"m.one": "select 1", "m.gone": "select 1"})
+    assert views(older) == {"m.one": 1, "m.gone": 1}
+    newer = host("/b", {"m.one": "select 2"})
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(lambda each: each.warehouse().close(), [replace(w, project="/c") for w in (newer, older) * 2]))
+    assert views(older) == {"m.one": 2}
+    assert views(host("/b", {"m.theirs": "select 3"}, "another project")) == {"m.one": 2, "m.theirs": 3}
+
+    with psycopg.connect(postgres_url, autocommit=True) as database:
+        database.execute("drop schema m, _tidemill cascade")
+        assert views(newer) == {"m.one": 2}
+        database.execute("create table store_workspace (from_files boolean)")
+    with pytest.raises(TidemillError, match="a database of its own"):
+        newer.warehouse()

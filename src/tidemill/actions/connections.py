@@ -21,9 +21,6 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 Options = dict[str, Any] | None
-TABLES = """
-    select table_schema || '.' || table_name as name from information_schema.tables
-    where table_schema <> '_tidemill' order by 1"""
 
 
 def check_connection(actor: Actor, workspace: Workspace, name: str) -> str:
@@ -45,7 +42,7 @@ def list_tables(actor: Actor, workspace: Workspace, name: str) -> list[str]:
     with _reaching(actor, workspace, "list tables") as runtime:
         if _is_only_a_warehouse(runtime, name):
             with closing(runtime.warehouse(name)) as warehouse:
-                return list(warehouse.query(TABLES)["name"].to_pylist())
+                return warehouse.tables()
         with closing(runtime.connect(name, "source")) as source:
             return list(source.tables())
 

@@ -1,6 +1,7 @@
 """Which views and caches a workspace's models call for on a connection."""
 
 from collections.abc import Mapping
+from contextlib import ExitStack
 
 from tidemill.connectors.workspace import Workspace
 from tidemill.core.graph import logical_order
@@ -13,6 +14,18 @@ from tidemill.warehouse.views import Models, Wanted
 # A cached model is a view until its first build, unless that view would unfold into more models than this:
 # along a chain, the work of making them grows faster than the square of its length.
 MAX_UNFOLDED = 20
+
+
+def ready(warehouse: SqlWarehouse, name: str, workspace: Workspace) -> SqlWarehouse:
+    """Brings a new session on a server in line with the models, or else closes it."""
+    with ExitStack() as on_failure:
+        on_failure.callback(warehouse.close)
+        if name == WAREHOUSE or any(m.cache and m.cache.connection == name for m in workspace.models.values()):
+            warehouse.start_records()
+        if warehouse.has_records():
+            ensure_views(warehouse, name, workspace)
+        on_failure.pop_all()
+    return warehouse
 
 
 def ensure_views(warehouse: SqlWarehouse, connection: str, workspace: Workspace) -> None:

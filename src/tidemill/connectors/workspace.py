@@ -38,6 +38,8 @@ class Workspace(msgspec.Struct, dict=True):
     guarded: list[str] = []
     # So did such a person say what is to be asked of them.
     guest: bool = False
+    # Sets it apart from the workspaces of other projects, and is the same on every host of this one.
+    identity: str = ""
 
     @cached_property
     def home(self) -> Home:
@@ -50,6 +52,10 @@ class Workspace(msgspec.Struct, dict=True):
     @cached_property
     def models(self) -> dict[str, Model]:
         return {name: Model.model_validate(data) for name, data in self.model_data.items()}
+
+    def owner(self, connection: str) -> str:
+        """Marks the views and caches that it makes there. Several projects may share a database."""
+        return f"{self.identity or f'{self.project} {self.id}'} {connection}"
 
     def for_guest(self) -> "Workspace":
         return msgspec.structs.replace(self, guest=True)

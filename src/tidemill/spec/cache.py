@@ -202,9 +202,10 @@ def model_step(name: str, scope: Scope, catalog: Catalog, refresh: Refresh | Non
 def _rename(sql: str, dialect: str, names: Mapping[str, str]) -> str:
     """Gives tables other names, and keeps every line where it is."""
     mentions = [mention for mention in syntax.mentions(sql, dialect) if mention.name in names and mention.end]
+    mark = syntax.quote_mark(dialect)
     for mention in reversed(mentions):
-        old, new = sql[mention.start : mention.end], f'"{names[mention.name]}"'
-        short = f'"{mention.name.partition(".")[2]}"'
+        old = sql[mention.start : mention.end]
+        new, short = (f"{mark}{name}{mark}" for name in (names[mention.name], mention.name.partition(".")[2]))
         text = short if mention.qualifies else new if mention.aliased else f"{new} as {short}"
         sql = sql[: mention.start] + text + "\n" * old.count("\n") + sql[mention.end :]
     return syntax.without_semicolon(sql, dialect)

@@ -30,9 +30,10 @@ class ProjectFile(Definition):
 
     def resolve(self) -> "Project":
         connections: dict[str, Connection] = {WAREHOUSE: Embedded(), **self.connections}
-        if "warehouse" not in connections[WAREHOUSE].connectors:
+        if "warehouse" not in connections[WAREHOUSE].connectors or connections[WAREHOUSE].kind == "spark":
             raise Mistake(
-                "The connection named 'warehouse' holds the tables, so it must be a database such as postgres.",
+                "The connection named 'warehouse' holds the tables, so it must be a database such as postgres. "
+                "Give this one another name.",
                 *("connections", WAREHOUSE, "kind"),
             )
         with within("models"):

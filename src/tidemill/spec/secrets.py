@@ -52,7 +52,8 @@ def conceal(
             return variable(path, typed)
         if isinstance(value, str) and "://" in text:
             # In an address, only the secret part: the rest is worth seeing.
-            for found in reversed(list(re.finditer(r"(?<=:)[^/:@][^/]*(?=@)|(?<==)[^&#]+", text))):
+            parts = r"(?<==)[^;]+" if text.lstrip().startswith("sc://") else r"(?<=:)[^/:@][^/]*(?=@)|(?<==)[^&#]+"
+            for found in reversed(list(re.finditer(parts, text))):
                 if not VARIABLE.search(found[0]) and any(s in found[0] or s in unquote_plus(found[0]) for s in secrets):
                     text = text[: found.start()] + variable(path, found[0]) + text[found.end() :]
             return text

@@ -37,7 +37,8 @@ READS = {"select", "from", "values", "table", "with", "describe", "desc", "show"
 # Any other first word is a slip, which the engine explains best and which needs no run.
 OTHERS = re.compile(
     "insert|update|delete|merge|truncate|create|drop|alter|comment|call|do|analy[sz]e|vacuum|force|checkpoint|begin"
-    "|start|refresh|reindex|cluster|grant|revoke|lock|notify|set|copy|attach|detach|export|import|install|load|pragma",
+    "|start|refresh|reindex|cluster|grant|revoke|lock|notify|set|copy|attach|detach|export|import|install|load|pragma"
+    "|optimize|msck|repair|replace",
     FLAGS,
 )
 MAX_TITLE = 80

@@ -48,6 +48,11 @@ def dialect_of(connection: Connection) -> str:
     return "duckdb" if connection.kind == "embedded" else connection.kind
 
 
+def quote_mark(dialect: str) -> str:
+    """Around a name."""
+    return "`" if dialect == "spark" else '"'
+
+
 @lru_cache(maxsize=1024)
 def parse(sql: str, dialect: str) -> "tuple[exp.Expr, ...]":
     """The statements, which the caller must not change. A `Mistake`'s place is its line."""

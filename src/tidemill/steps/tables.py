@@ -35,7 +35,8 @@ class Tables:
         # As one array, so that a key which the first row lacks is still a column.
         data = pa.Table.from_struct_array(pa.array(rows)) if isinstance(rows, list) else pa.table(rows)
         target = Table(schema, table)
+        named = self._warehouse.spelling.table(target)
         with self._warehouse.transaction(target):
-            self._warehouse.execute(f"DROP TABLE IF EXISTS {target.sql}")
-            self._warehouse.execute(f"CREATE TABLE {target.sql} AS SELECT * FROM new_rows", data={"new_rows": data})
+            self._warehouse.execute(f"DROP TABLE IF EXISTS {named}")
+            self._warehouse.execute(f"CREATE TABLE {named} AS SELECT * FROM new_rows", data={"new_rows": data})
             self._warehouse.publish(target)

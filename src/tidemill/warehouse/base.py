@@ -1,5 +1,6 @@
 """What is the same on every engine: transactions, the record of writes, and models."""
 
+import re
 import secrets
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -12,17 +13,21 @@ import pyarrow as pa
 
 from tidemill.core.errors import TidemillError
 from tidemill.spec.syntax import Effects, effects
-from tidemill.warehouse.protocol import Data, Parameters, SqlError, Table
+from tidemill.warehouse.protocol import Data, Parameters, Spelling, SqlError, Table
 from tidemill.warehouse.records import ANY_TABLE, RECORDS, Build, Record
 from tidemill.warehouse.views import Views
 
 T = TypeVar("T")
+TABLES = f"""
+    select table_schema || '.' || table_name from information_schema.tables
+    where table_schema <> '{RECORDS.schema}' order by 1"""
 
 
 class SqlWarehouse(ABC):
     """A `Warehouse` that can also hold models and caches."""
 
     dialect: str
+    spelling = Spelling()
     temp_schema: str
     # Nothing writes to it except through this class.
     sees_all_writes = False
@@ -149,9 +154,42 @@ class SqlWarehouse(ABC):
         """A database that Tidemill only runs SQL on has none."""
         return True
 
+    def start_records(self) -> None:
+        """From now on it has them."""
+        assert self.has_records()
+
+    def tables(self) -> list[str]:
+        return [row[0] for row in self.rows(TABLES)]
+
     def unchanging_inputs(self, sql: str) -> list[str] | None:
         """The tables that a SELECT reads, if its result is certain to depend on nothing else."""
         return None
+
+    def fingerprints(self, tables: Iterable[str]) -> dict[str, str | None]:
+        """Where others can write unseen: for each table, text that changes with its rows. None if that is unknown."""
+        return {}
+
+    def put_partitioned(
+        self, table: Table, sql: str, present: str | None, index: Sequence[str], data: Data | None, partition: str
+    ) -> AbstractContextManager[tuple[Table, int]]:
+        """Like `put_table`, for a table whose partitions will be replaced."""
+        return self.put_table(table, sql, present, index, data)
+
+    def put_partitions(
+        self, table: Table, sql: str, where: str, parameters: Parameters, data: Data | None
+    ) -> tuple[Table, int] | None:
+        """Puts the query's rows in the place of those that meet `where`. None if its columns are not the table's.
+
+        Gives the table that holds all the rows until the commit, and the number of new ones.
+        """
+        self.execute(f"create temp table tidemill_new as {sql}", parameters, data=data)
+        columns, put = self.columns(table) or {}, None
+        if fits(self.columns(Table(self.temp_schema, "tidemill_new")) or {}, columns):
+            names = ", ".join(map(self.spelling.quote, columns))
+            self.execute(f"delete from {table.sql} where {where}", parameters)
+            put = table, self.execute(f"insert into {table.sql} ({names}) select {names} from tidemill_new")
+        self.execute("drop table tidemill_new")
+        return put
 
     @abstractmethod
     def interrupt(self) -> None: ...
@@ -215,3 +253,13 @@ class SqlWarehouse(ABC):
 
     @abstractmethod
     def _rollback(self) -> None: ...
+
+
+def fits(new: dict[str, str], old: dict[str, str]) -> bool:
+    """PostgreSQL's unsized numbers arrive with as many decimals as their values need, which may be fewer."""
+
+    def same(ours: str, theirs: str) -> bool:
+        scales = [re.fullmatch(r"DECIMAL\(38,(\d+)\)", kind.upper()) for kind in (ours, theirs)]
+        return int(scales[0][1]) <= int(scales[1][1]) if scales[0] and scales[1] else ours == theirs
+
+    return list(new) == list(old) and all(same(new[name], old[name]) for name in new)

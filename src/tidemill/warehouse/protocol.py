@@ -1,7 +1,7 @@
 """The one way in which steps reach a warehouse, whatever its engine."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from datetime import datetime, timedelta
 from pathlib import Path
@@ -47,6 +47,20 @@ def literal(text: str | None) -> str:
     return "null" if text is None else "'" + text.replace("'", "''") + "'"
 
 
+class Spelling(NamedTuple):
+    """How an engine writes what Tidemill puts around users' SQL. The defaults are DuckDB's and PostgreSQL's."""
+
+    quote: Callable[[str], str] = quote
+    literal: Callable[[str | None], str] = literal
+    text: str = "text"
+    instant: str = "timestamptz"
+    # After a name in a WITH clause, so that its query is planned as a view would be.
+    inline: str = "as not materialized"
+
+    def table(self, table: Table) -> str:
+        return ".".join(map(self.quote, filter(None, table)))
+
+
 class Busy(TidemillError):
     """Another session is writing the table."""
 
@@ -67,7 +81,8 @@ class SqlError(TidemillError):
 
     @property
     def about_missing_table(self) -> bool:
-        return re.search(r"(Table with name|relation|[Ss]chema) .* does not exist", self.problem) is not None
+        missing = r"(Table with name|relation|[Ss]chema) .* does not exist|TABLE_OR_VIEW_NOT_FOUND"
+        return re.search(missing, self.problem) is not None
 
     @classmethod
     def parse(cls, message: str, sql: str) -> "SqlError":
@@ -82,6 +97,7 @@ class Warehouse(Protocol):
 
     # As sqlglot names it.
     dialect: str
+    spelling: Spelling
 
     def read(self, sql: str, parameters: Parameters | None = None, *, data: Data | None = None) -> pa.RecordBatchReader:
         """Streams a user's SELECT. It can change nothing."""
@@ -100,6 +116,9 @@ class Warehouse(Protocol):
 
     def columns(self, table: Table) -> dict[str, str] | None:
         """The engine's type for each column, in order. None if there is no such table."""
+
+    def tables(self) -> list[str]:
+        """Each as `schema.name`, with the views."""
 
     def publish(self, table: Table) -> None:
         """Says, inside the transaction that wrote it, that a table has changed."""

@@ -50,10 +50,11 @@ class Views:
         self._settling = False
 
     def ensure(self, revision: int, derive: Callable[[], Models]) -> None:
-        """Costs nothing once this process has seen the revision in place."""
-        if self._settled.get(self._place) == revision:
-            return
+        """Costs little once this process has seen the revision in place."""
         warehouse = self._warehouse
+        # A server's database may have been emptied or restored meanwhile.
+        if self._settled.get(self._place) == revision and (warehouse.sees_all_writes or self._stored()[0] >= revision):
+            return
         if self._stored()[0] < revision:
             with warehouse.holding(LOCK), warehouse.transaction():
                 if self._stored()[0] < revision:
@@ -83,6 +84,9 @@ class Views:
 
     def read(self, table: str) -> bool:
         return any(table in wanted.reads for wanted in self._stored()[1].values())
+
+    def names(self) -> list[str]:
+        return list(self._stored()[1])
 
     def cache_of(self, model: str) -> str | None:
         return self._stored()[1].get(model, Wanted()).cache

@@ -156,7 +156,7 @@ def test_a_build_that_may_differ_is_never_skipped(duck):
     )
 
 
-def test_postgres_keeps_grants_and_views_and_is_never_skipped(mill, postgres_url):
+def test_postgres_keeps_grants_and_views(mill, postgres_url):
     shop = Shop(mill, {"warehouse": {"kind": "postgres", "url": postgres_url}})
     shop.do(SETUP)
     shop.define(daily(cache={"index": "total"}))
@@ -179,6 +179,36 @@ def test_postgres_keeps_grants_and_views_and_is_never_skipped(mill, postgres_url
         outsider.execute("drop table sales.daily cascade; create table sales.daily as select 5 as mine")
         shop.define()
         assert shop.rows(TOTAL) == [(5,)]
+
+
+def test_on_postgres_a_build_is_skipped_only_if_nobody_has_changed_its_rows(mill, postgres_url):
+    def skipped():
+        return bool(shop.build(trigger="schedule").skipped)
+
+    shop = Shop(mill, {"warehouse": {"kind": "postgres", "url": postgres_url}})
+    shop.do(SETUP)
+    shop.define(daily(f"{DAILY} where to_char(timestamptz '2027-01-01', 'YYYY') = '2027'"))
+    assert [skipped(), skipped()] == [False, True]
+    with psycopg.connect(postgres_url, autocommit=True) as outsider:
+        for change in [
+            "update raw.orders set amount = 1 where id = 1",
+            "delete from raw.orders where id = 1; insert into raw.orders values (1, 5)",
+            "alter table raw.orders add note text default 'x'",
+            "delete from sales.daily",
+            "truncate raw.orders",
+        ]:
+            outsider.execute(change)
+            assert [skipped(), skipped()] == [False, True], change
+        outsider.execute("vacuum raw.orders")
+        outsider.execute("create view raw.seen as select 1 as n; create function one() returns int immutable return 1")
+    assert skipped()
+
+    values = ("now()", "random()", "current_date", "date 'today'", "one()", "age(timestamp '2020-01-01')")
+    selects = [f"select {value} as v from raw.orders" for value in values]
+    selects += ["select * from raw.orders tablesample system (50)", "select * from raw.seen"]
+    shop.define({f"m.m{n}": {"sql": sql, "cache": {}} for n, sql in enumerate(selects)})
+    mill.run("build")
+    assert not any(result.skipped for result in mill.run("build", trigger="after").results.values())
 
 
 def test_caches_cross_between_connections(mill, postgres_url):

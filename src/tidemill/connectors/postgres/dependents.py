@@ -58,14 +58,14 @@ def set_aside(
     _when_free(link, [*drops, *([f"drop {present} {table.sql}"] if present else [])])
     yield
     for grant in grants:
-        _attempt(link, grant)  # its column may be gone
+        _problem(link, grant)  # its column may be gone
     for view, definition, options in views:
         # A model's own SQL, so that its `*` follows the table's columns.
         own = known.get(str(view), Record()).view
         with_options = f" with ({options})" if options else ""
-        if not (problem := _attempt(link, f"create view {view.sql}{with_options} as {own or definition}")):
+        if not (problem := _problem(link, f"create view {view.sql}{with_options} as {own or definition}")):
             for statement in trappings[view]:
-                if (refused := _attempt(link, statement)) and statement.startswith("alter"):
+                if (refused := _problem(link, statement)) and statement.startswith("alter"):
                     raise TidemillError(f"The view {view} reads {table} and cannot be made again: {refused}")
         elif not own:  # a model that no longer fits says so when it is read
             raise TidemillError(f"The view {view} would break, so {table} was left as it is: {problem}")
@@ -77,21 +77,32 @@ def _trappings(link: Link, table: Table, *, whole: bool) -> list[str]:
 
 def _when_free(link: Link, drops: list[str]) -> None:
     """Waits in short turns, so that readers neither queue behind a long one nor deadlock with us."""
-    while drops and (problem := _attempt(link, f"set local lock_timeout = '300ms'; {'; '.join(drops)}")):
+    while drops and (problem := _problem(link, f"set local lock_timeout = '300ms'; {'; '.join(drops)}")):
         if "lock timeout" not in problem and "deadlock detected" not in problem:
             raise SqlError(problem)
         link.run("select pg_sleep(0.1)")
     link.run("set local lock_timeout to default")
 
 
-def _attempt(link: Link, sql: str) -> str:
-    """The problem, if there is one. The transaction goes on either way."""
+@contextmanager
+def attempt(link: Link) -> Iterator[None]:
+    """The transaction outlives a statement that fails in this block."""
     link.run("savepoint attempt")
     try:
-        link.run(f"{sql}\n; release attempt")
+        yield
+    except SqlError:
+        link.run("rollback to attempt; release attempt")
+        raise
+    link.run("release attempt")
+
+
+def _problem(link: Link, sql: str) -> str:
+    """Empty if the statement works. The transaction goes on either way."""
+    try:
+        with attempt(link):
+            link.run(sql)
     except SqlError as error:
         if error.cancelled:
             raise
-        link.run("rollback to attempt; release attempt")
         return error.problem
     return ""

@@ -18,7 +18,13 @@ TOKEN = re.compile(
 REFUSED = re.compile(
     r"""pg_(read_|ls_|stat_file|file_|terminate_|cancel_|reload_|rotate_|advisory_|try_advisory_|logical_|notify|promote
     |switch_|stat_reset|create_|drop_|copy_|replication_|backup_|wal_replay_|import_|export_)\w*
-    |lo_\w+|loread|lowrite|dblink\w*|set_config|(query|cursor)_to_xml\w*|ts_stat|ts_rewrite|crosstab\d?|connectby""",
+    |lo_\w+|loread|lowrite|dblink\w*|set_config|(query|cursor|table|schema|database)_to_xml\w*|ts_stat|ts_rewrite|crosstab\d?|connectby""",
+    re.VERBOSE,
+)
+# Passwords, and the text of other sessions' statements.
+PRIVATE = re.compile(
+    r"""pg_(authid|shadow|user_mappings?|subscription|hba_file_rules|file_settings|stat_activity|stat_statements\w*
+    |stat_get_(backend_)?activity|largeobject|statistic)""",
     re.VERBOSE,
 )
 TYPES = {
@@ -97,6 +103,8 @@ def only_read(found: list[str]) -> str:
         called = said[at + 1 : at + 2] == ["("] or said[at - 2 : at] == [")", "."]
         if REFUSED.fullmatch(name := word.strip('"')) and (called or name.startswith(("pg_read", "pg_ls"))):
             raise Forbidden(f"{name}() is not allowed here.")
+        if PRIVATE.fullmatch(name):
+            raise Forbidden(f"{name} cannot be read here, since it can hold secrets.")
     return found[0]
 
 

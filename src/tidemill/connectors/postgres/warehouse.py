@@ -8,10 +8,10 @@ from typing import Any
 
 import pyarrow as pa
 
-from tidemill.connectors.postgres import script
-from tidemill.connectors.postgres.dependents import set_aside
+from tidemill.connectors.postgres import script, steady
+from tidemill.connectors.postgres.dependents import attempt, set_aside
 from tidemill.connectors.postgres.link import Link
-from tidemill.connectors.views import ensure_views
+from tidemill.connectors.views import ready
 from tidemill.connectors.workspace import Workspace
 from tidemill.core.errors import BadInput, Forbidden, Interrupted
 from tidemill.spec.connections.base import WAREHOUSE
@@ -25,19 +25,21 @@ from tidemill.warehouse.records import CREATE, RECORDS, Record
 # Others can drop a cache unseen and make a table of their own in its place. That one lacks this comment.
 MARK = "A cache that Tidemill builds. Keep this comment."
 RELATIONS = "pg_class c join pg_namespace n on n.oid = relnamespace"
+STATE = """
+    select 1 from pg_attribute join pg_class c on c.oid = attrelid
+    where relname = 'store_workspace' and attname = 'from_files' and has_table_privilege(c.oid, 'select')"""
 COUNTED = ("insert", "update", "delete", "merge", "create", "with")
 
 
 def connect(name: str, definition: Postgres, workspace: Workspace) -> Warehouse:
     warehouse = PostgresWarehouse(name, definition.url, workspace)
-    with ExitStack() as on_failure:
-        on_failure.callback(warehouse.close)
-        if name == WAREHOUSE or any(m.cache and m.cache.connection == name for m in workspace.models.values()):
-            warehouse.start_records()
-        if warehouse.has_records():
-            ensure_views(warehouse, name, workspace)
-        on_failure.pop_all()
-    return warehouse
+    if name == WAREHOUSE and warehouse.rows(STATE):
+        warehouse.close()
+        raise BadInput(
+            "The warehouse's database holds Tidemill's own state, which every member could then read. "
+            "Give the warehouse a database of its own."
+        )
+    return ready(warehouse, name, workspace)
 
 
 class PostgresWarehouse(SqlWarehouse):
@@ -45,8 +47,7 @@ class PostgresWarehouse(SqlWarehouse):
     temp_schema = "pg_temp"
 
     def __init__(self, name: str, url: str, workspace: Workspace) -> None:
-        # Several projects may share a database.
-        super().__init__(f"{workspace.project} {workspace.id} {name}", url)
+        super().__init__(workspace.owner(name), url)
         self._new_link = partial(Link, name, url, workspace.timezone)
         self._link = self._new_link()
         self._readers: list[Link] = []
@@ -107,6 +108,18 @@ class PostgresWarehouse(SqlWarehouse):
                 with self._set_aside(table, None):
                     pass
         super().note_write(name, record)
+
+    def unchanging_inputs(self, sql: str) -> list[str] | None:
+        try:
+            with attempt(self._link):
+                return steady.inputs(self._link, sql)
+        except SqlError as error:
+            if error.cancelled:
+                raise
+            return None  # the build says what is wrong with it
+
+    def fingerprints(self, tables: Iterable[str]) -> dict[str, str | None]:
+        return steady.fingerprints(self._link, tables)
 
     @contextmanager
     def holding(self, lock: str) -> Iterator[None]:

@@ -1,15 +1,21 @@
 """Connections to databases."""
 
+import re
+from collections.abc import Iterator
 from typing import ClassVar, Literal
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 from pydantic import Field, field_validator
 
 from tidemill.core.errors import BadInput
-from tidemill.spec.connections.base import Connection
+from tidemill.spec.connections.base import SECRET_PARAMETERS, Connection
 from tidemill.spec.sync import DatabaseTable, SyncTable
 
 REMOTE_OPTIONS = {"application_name", "channel_binding", "connect_timeout", "options", "password", "sslmode", "user"}
+SPARK_OPTION = re.compile(r";([\w.-]+)=([^;\s]*)", re.ASCII)
+SPARK_URL = re.compile(
+    rf"sc://(?P<host>[\w.-]+|\[[\da-fA-F:.]+\])(:(?P<port>\d{{1,5}}))?(/({SPARK_OPTION.pattern})*;?)?", re.ASCII
+)
 
 
 class Server(Connection):
@@ -66,6 +72,38 @@ class MySql(Server):
     @property
     def reaches_host(self) -> bool:
         return "ssl_ca" in dict(parse_qsl(urlsplit(self.url).query))
+
+
+class Spark(Connection):
+    """A Spark Connect server."""
+
+    connectors = {"warehouse": "tidemill.connectors.spark:connect"}
+
+    kind: Literal["spark"] = "spark"
+    url: str
+
+    @field_validator("url")
+    @classmethod
+    def _is_a_connection_string(cls, url: str) -> str:
+        found = SPARK_URL.fullmatch(url := url.strip())
+        if not found or not 0 < int(found["port"] or 1) < 65536:
+            raise BadInput("Expected a connection string such as sc://host:15002 or sc://host:443/;token=TOKEN.")
+        return url
+
+    @property
+    def server(self) -> tuple[str, int]:
+        found = SPARK_URL.fullmatch(self.url)
+        assert found
+        return found["host"].strip("[]"), int(found["port"] or 15002)
+
+    @property
+    def options(self) -> dict[str, str]:
+        return {name.lower(): unquote(value) for name, value in SPARK_OPTION.findall(self.url)}
+
+    def secrets(self) -> Iterator[str]:
+        for name, value in SPARK_OPTION.findall(self.url):
+            if any(word in name.lower() for word in (*SECRET_PARAMETERS, "auth")):
+                yield from (value, unquote(value))
 
 
 class Sqlite(Connection):

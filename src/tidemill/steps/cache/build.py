@@ -4,6 +4,7 @@ import hashlib
 import re
 from contextlib import ExitStack
 from datetime import UTC, datetime
+from functools import cached_property
 from pathlib import Path
 
 from tidemill.core.durations import format_duration
@@ -16,7 +17,7 @@ from tidemill.steps.cache.query import Query
 from tidemill.steps.context import Context
 from tidemill.steps.order import Result
 from tidemill.warehouse.base import SqlWarehouse
-from tidemill.warehouse.protocol import Data, SqlError, Table, quote
+from tidemill.warehouse.protocol import Data, SqlError, Table
 from tidemill.warehouse.records import ANY_TABLE, Build, Record
 
 REFRESH_KEYS = ("full", "values", "from", "to", "where")
@@ -56,7 +57,7 @@ def session(context: Context, connection: str) -> SqlWarehouse:
 
 
 def _check_live(step: CacheStep, source: SqlWarehouse, context: Context) -> Result:
-    query = Query(step)
+    query = Query(step, source.spelling)
     with query.traced():
         source.query(query.select("false"))
     if step.checks:
@@ -70,7 +71,7 @@ class Builder:
     ) -> None:
         self._step, self._cache, self._context = step, cache, context
         self._source, self._target = source, target
-        self._query = Query(step)
+        self._query = Query(step, (target if isinstance(source, list) else source).spelling)
         self._table = Table.named(cache.table(step.model))
         options = (step.connection, self._query.sql, cache.index, cache.partition, context.workspace.timezone)
         self._signature = hashlib.sha256(repr(options).encode()).hexdigest()[:32]
@@ -97,6 +98,8 @@ class Builder:
             record = known.get(name, Record())
             present = ("view" if record.view else "table") if record.owner else None
             versions = {table: known.get(table, Record()).version for table in (*self._step.reads, ANY_TABLE)}
+            if not self._target.sees_all_writes:
+                versions = self._target.fingerprints([name, *self._steady_inputs] if self._steady_inputs else [])
             last = record.build
             why = self._why_in_full(last, now)
             if last and not why and self._unchanged(last, versions):
@@ -109,6 +112,8 @@ class Builder:
                 result = self._in_full(present, why)
                 last = Build(self._signature, now, now, versions)
             assert last
+            if last.inputs and not self._target.sees_all_writes:  # others may change the cache as well
+                last.inputs |= self._target.fingerprints([name])
             self._target.publish_cache(self._table, last)
             return result
 
@@ -127,18 +132,26 @@ class Builder:
     def _unchanged(self, last: Build, versions: dict[str, str | None]) -> bool:
         if self._context.order.trigger in ASKED_FOR or self._refresh.chooses_partitions or last.inputs != versions:
             return False
-        tables = self._target.unchanging_inputs(self._query.sql) if self._source is self._target else None
-        return tables is not None and all(versions.get(table) for table in tables)
+        if not self._target.sees_all_writes:
+            return bool(versions) and all(versions.values())
+        return self._steady_inputs is not None and all(map(versions.get, self._steady_inputs))
+
+    @cached_property
+    def _steady_inputs(self) -> list[str] | None:
+        return self._target.unchanging_inputs(self._query.sql) if self._source is self._target else None
 
     def _in_full(self, present: str | None, why: str) -> Result:
-        cache = self._cache
+        cache, target = self._cache, self._target
         self._context.progress("Building")
         with ExitStack() as stack:
             with self._query.traced():
-                sql, data = self._rows("true")
-                built, rows = stack.enter_context(self._target.put_table(self._table, sql, present, self._order, data))
+                sql, data = self._rows(None)
+                how = (self._table, sql, present, self._order, data)
+                built, rows = stack.enter_context(
+                    target.put_partitioned(*how, cache.partition) if cache.partition else target.put_table(*how)
+                )
             if cache.partition:
-                self._partition(self._target.columns(built) or {})
+                self._partition(target.columns(built) or {})
             self._check(built, ", so its last good table stays" if present == "table" else ", so it was not cached")
         return Result(rows=rows, detail=f"Full build, because {why}" if why and cache.partition else "Full build")
 
@@ -161,31 +174,27 @@ class Builder:
         else:
             return None, "the lookback covers all of it"
         self._context.progress(f"Building {choice.words}")
-        parameters = self._context.parameters
         with self._query.traced():
-            sql, data = self._rows(choice.condition)
-            target.execute(f"create temp table tidemill_new as {sql}", parameters, data=data)
-        rows = None
-        if _fits(target.columns(Table(target.temp_schema, "tidemill_new")) or {}, columns):
-            names = ", ".join(map(quote, columns))
-            target.execute(f"delete from {table.sql} where {choice.condition}", parameters)
-            rows = target.execute(f"insert into {table.sql} ({names}) select {names} from tidemill_new")
-        target.execute("drop table tidemill_new")
-        if rows is None:
+            sql, data = self._rows(choice)
+            put = target.put_partitions(table, sql, choice.condition(target.spelling), self._context.parameters, data)
+        if put is None:
             return None, "its columns changed"
-        self._check(table, ", so its last good table stays")
-        return Result(rows=rows, detail=f"Replaced {choice.words}"), ""
+        self._check(put[0], ", so its last good table stays")
+        return Result(rows=put[1], detail=f"Replaced {choice.words}"), ""
 
     @property
     def _order(self) -> list[str]:
         return self._cache.index or ([self._cache.partition] if self._cache.partition else [])
 
-    def _rows(self, where: str) -> tuple[str, Data | None]:
+    def _rows(self, choice: Choice | None) -> tuple[str, Data | None]:
         """A SELECT that gives the rows on the target, and the data that it needs."""
-        order = f" order by {', '.join(map(quote, self._order))}" if self._order else ""
+        spelling = self._target.spelling
+        order = f" order by {', '.join(map(spelling.quote, self._order))}" if self._order else ""
         if isinstance(self._source, list):
+            where = choice.condition(spelling) if choice else "true"
             return f"select * from tidemill_rows where {where}{order}", {"tidemill_rows": self._source}
-        sql = self._query.select(where) if order or where != "true" else self._query.sql
+        where = choice.condition(self._source.spelling) if choice else "true"
+        sql = self._query.select(where) if order or choice else self._query.sql
         if self._source is self._target:
             return sql + order, None
         return f"select * from tidemill_rows{order}", {
@@ -201,16 +210,5 @@ class Builder:
 
     def _check(self, table: Table, consequence: str) -> None:
         if checks := self._step.checks:
-            Checker(self._step.model, f"select * from {table.sql}", self._target, self._context).run(
-                checks, consequence
-            )
-
-
-def _fits(new: dict[str, str], old: dict[str, str]) -> bool:
-    """PostgreSQL's unsized numbers arrive with as many decimals as their values need, which may be fewer."""
-
-    def same(ours: str, theirs: str) -> bool:
-        scales = [re.fullmatch(r"DECIMAL\(38,(\d+)\)", kind) for kind in (ours, theirs)]
-        return int(scales[0][1]) <= int(scales[1][1]) if scales[0] and scales[1] else ours == theirs
-
-    return list(new) == list(old) and all(same(new[name], old[name]) for name in new)
+            select = f"select * from {self._target.spelling.table(table)}"
+            Checker(self._step.model, select, self._target, self._context).run(checks, consequence)

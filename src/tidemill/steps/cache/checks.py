@@ -10,7 +10,7 @@ from tidemill.steps.cache.freshness import latest
 from tidemill.steps.context import Context
 from tidemill.warehouse.arrow import rows
 from tidemill.warehouse.base import SqlWarehouse
-from tidemill.warehouse.protocol import SqlError, Table, literal, quote
+from tidemill.warehouse.protocol import SqlError, Table
 
 SAMPLE_ROWS, SAMPLE_COLUMNS, SAMPLE_WIDTH = 5, 12, 60
 
@@ -23,7 +23,7 @@ class Checker:
     def __init__(self, model: str, select: str, warehouse: SqlWarehouse, context: Context) -> None:
         self._model, self._select, self._warehouse, self._context = model, select, warehouse, context
         # On one line if it can be, so that the lines of a user's check keep their numbers.
-        self._this = f"with this as not materialized ({select})"
+        self._this = f"with this {warehouse.spelling.inline} ({select})"
 
     def run(self, checks: Checks, consequence: str = "") -> None:
         self._context.progress("Checking")
@@ -53,6 +53,8 @@ class Checker:
 
     def _queries(self, rules: Rules) -> Iterator[tuple[str, str, str]]:
         """For each check: its title, what it counts, and a SELECT of what is wrong."""
+        spelling = self._warehouse.spelling
+        quote, literal = spelling.quote, spelling.literal
         for column in rules.not_null:
             yield f"not_null({column})", "row{s} without a value", f"select * from this where {quote(column)} is null"
         for key in rules.unique:
@@ -70,7 +72,7 @@ class Checker:
             )
         for column, target in rules.references.items():
             table, _, theirs = target.rpartition(".")
-            parent = "this" if table.lower() == self._model.lower() else Table.named(table.lower()).sql
+            parent = "this" if table.lower() == self._model.lower() else spelling.table(Table.named(table.lower()))
             yield (
                 f"references({column})",
                 f"row{{s}} with no match in {target.replace('{', '').replace('}', '')}",

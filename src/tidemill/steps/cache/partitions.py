@@ -1,6 +1,7 @@
 """Chooses the partitions that an incremental refresh replaces."""
 
 import re
+from collections.abc import Callable
 from datetime import date, datetime, timedelta
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
@@ -9,7 +10,7 @@ from tidemill.core.errors import BadInput
 from tidemill.spec.cache import Refresh
 from tidemill.steps.order import WorkOrder
 from tidemill.warehouse.base import SqlWarehouse
-from tidemill.warehouse.protocol import Table, literal, quote
+from tidemill.warehouse.protocol import Spelling, Table
 
 # Text that sorts by time.
 ISO_DAY = re.compile(r"\d{4}-\d\d-\d\d")
@@ -17,32 +18,32 @@ MAX_LISTED = 10_000
 
 
 class Choice(NamedTuple):
-    condition: str
+    # It runs on the model's engine and on the cache's, which may differ.
+    condition: Callable[[Spelling], str]
     # For people.
     words: str
 
 
 class Partitions:
     def __init__(self, warehouse: SqlWarehouse, table: Table, column: str, kind: str, order: WorkOrder) -> None:
-        self._warehouse, self._table, self._order = warehouse, table, order
-        self._name, self._column, self._kind = column, quote(column), kind.lower()
+        spelling = warehouse.spelling
+        self._warehouse, self._table, self._text, self._order = warehouse, spelling.table(table), spelling.text, order
+        self._name, self._column, self._kind = column, spelling.quote(column), kind.lower()
         self._temporal = self._kind.startswith(("date", "timestamp"))
 
     def asked(self, refresh: Refresh) -> Choice:
-        name, column = self._name, self._column
+        name = self._name
         if refresh.where:
-            return Choice(f"({refresh.where}\n)", " ".join(refresh.where.split()))
+            return Choice(lambda _: f"({refresh.where}\n)", " ".join(refresh.where.split()))
         if refresh.values:
-            return Choice(
-                f"{column} in ({', '.join(map(literal, refresh.values))})", f"{name} {', '.join(refresh.values)}"
-            )
-        bounds = [f"{column} >= {literal(refresh.first)}"] if refresh.first else []
+            return self._choice("and", [("in", refresh.values)], f"{name} {', '.join(refresh.values)}")
+        bounds = [(">=", [refresh.first])] if refresh.first else []
         if refresh.last and ISO_DAY.fullmatch(refresh.last) and self._kind != "date":  # the whole of that day
-            bounds.append(f"{column} < '{date.fromisoformat(refresh.last) + timedelta(days=1)}'")
+            bounds.append(("<", [str(date.fromisoformat(refresh.last) + timedelta(days=1))]))
         elif refresh.last:
-            bounds.append(f"{column} <= {literal(refresh.last)}")
+            bounds.append(("<=", [refresh.last]))
         ends = (f" {word} {end}" for word, end in (("from", refresh.first), ("to", refresh.last)) if end)
-        return Choice(" and ".join(bounds), name + "".join(ends))
+        return self._choice("and", bounds, name + "".join(ends))
 
     def of_interval(self) -> Choice | None:
         """The days that a backfilled slot covers. None if the partitions are not times."""
@@ -71,15 +72,25 @@ class Partitions:
             first = self._latest(lookback or 0, past)
         if first is None:
             return None
-        condition = f"{column} >= {literal(first)} or {column} is null"
+        tests = [(">=", [first]), ("is null", [])]
         if not timed:  # a new country or shop need not sort last
             known = self._warehouse.rows(
-                f"select distinct cast({column} as text) from {self._table.sql} where {column} is not null "
+                f"select distinct cast({column} as {self._text}) from {self._table} where {column} is not null "
                 f"limit {MAX_LISTED + 1}"
             )
             if len(known) <= MAX_LISTED:
-                condition += f" or {column} not in ({', '.join(literal(row[0]) for row in known)})"
-        return Choice(f"({condition})", f"{self._name} from {first}")
+                tests.append(("not in", [row[0] for row in known]))
+        return self._choice("or", tests, f"{self._name} from {first}")
+
+    def _choice(self, joint: str, tests: list[tuple[str, list[str]]], words: str) -> Choice:
+        """Each test of the partition is an operator and its values."""
+
+        def condition(spelling: Spelling) -> str:
+            operands = (f"({', '.join(map(spelling.literal, values))})" if values else "" for _, values in tests)
+            each = (f"{spelling.quote(self._name)} {test[0]} {to}" for test, to in zip(tests, operands, strict=True))
+            return f"({f' {joint} '.join(each)})"
+
+        return Choice(condition, words)
 
     def _before(self, latest: str | None, lookback: timedelta) -> str | None:
         """Whole days, so that a clock change or a date's missing time can only widen the span."""
@@ -91,9 +102,9 @@ class Partitions:
             return None
 
     def _latest(self, back: int, where: str) -> str | None:
-        values = f"select distinct {self._column} as value from {self._table.sql} where {where}"
+        values = f"select distinct {self._column} as value from {self._table} where {where}"
         found = self._warehouse.rows(
-            f"select cast(p.value as text) from ({values}) as p where p.value is not null "
+            f"select cast(p.value as {self._text}) as latest from ({values}) as p where p.value is not null "
             f"order by p.value desc limit 1 offset {back}"
         )
         return str(found[0][0]) if found else None

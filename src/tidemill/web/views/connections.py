@@ -36,6 +36,9 @@ LOOKS = {
     ),
     "mysql": Look("MySQL", "database", "Sync from MySQL or MariaDB", "mysql://user:password@host/db"),
     "sqlite": Look("SQLite", "database", "A file on this machine. For the operator"),
+    "spark": Look(
+        "Spark", "sparkles", "Run SQL and keep caches in it", "sc://host:15002 or sc://host:443/;token=TOKEN"
+    ),
     "files": Look("Files", "folder", "A bucket, a web address or a folder"),
     "rest": Look("REST API", "globe", "Any service that answers in JSON", "https://api.example.com/v2"),
     "singer": Look("Singer tap", "plug", "A program on this machine. For the operator"),

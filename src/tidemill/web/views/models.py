@@ -9,8 +9,12 @@ from tidemill.actions.caches import CacheState, cache_states
 from tidemill.actions.definitions import NEW, find_item, remove_definition
 from tidemill.actions.sql import SqlSession
 from tidemill.core.errors import BadInput, NotFound, TidemillError
+from tidemill.spec import syntax
+from tidemill.spec.cache import model_step
 from tidemill.spec.connections.base import WAREHOUSE
+from tidemill.spec.lineage import Catalog
 from tidemill.spec.models import READ_ONLY_KINDS, Model
+from tidemill.spec.scope import Scope
 from tidemill.store.models import Role, Run
 from tidemill.store.queries.glances import glance_at
 from tidemill.store.queries.runs import describe_runs, runs_of
@@ -70,12 +74,17 @@ def _panel(visit: Visit, name: str, known: dict[str, Model]) -> dict[str, Any]:
     graph = lineage.graph_of(known, jobs)
     builds = runs_of(visit.workspace).filter(id=visit.number("run") or 0)
     home = model.cache.connection if model.cache else model.connection
-    table = ".".join(f'"{part}"' for part in name.lower().split("."))
-    shown: dict[str, Any] = {"tab": tab, "tabs": TABS, "jobs": jobs, "home": home, "select": select_all(name)}
+    mark = syntax.quote_mark(syntax.dialect_of(runtime_of(visit.workspace).connection(home)))
+    named = model.cache or home == WAREHOUSE
+    table = ".".join(f"{mark}{part}{mark}" for part in name.lower().split("."))
+    select = f"select * from {table}" if named else _unfolded(visit, name, mark)
+    shown: dict[str, Any] = {"tab": tab, "tabs": TABS, "jobs": jobs, "home": home}
+    shown["select"] = select_all(name) if named else select
     if tab == "preview":
-        shown |= _preview(visit, home, f"select * from {table} limit {ROWS}")
+        shown |= _preview(visit, home, f"{select} limit {ROWS}")
     elif tab == "columns":
-        shown |= _columns(visit, home, name) or _preview(visit, home, f"select * from {table} limit 0")
+        listed = _columns(visit, home, name) if named else {}
+        shown |= listed or _preview(visit, home, f"{select} limit 0")
     elif tab == "lineage":
         shown["drawing"] = lineage.draw(graph, name)
     return shown | {
@@ -85,12 +94,21 @@ def _panel(visit: Visit, name: str, known: dict[str, Model]) -> dict[str, Any]:
     }
 
 
+def _unfolded(visit: Visit, name: str, mark: str) -> str:
+    """Outside the warehouse, only a cache can be read by its name."""
+    runtime = runtime_of(visit.workspace)
+    connections = {each: runtime.connection(each) for each in runtime.connection_data}
+    step = model_step(name, Scope("", "", connections, runtime.models), Catalog(runtime.models))
+    live = ",\n".join(f"{mark}{other}{mark} as ({sql}\n)" for other, sql in step.live.items())
+    return f"{f'with {live} ' if live else ''}select * from ({step.sql}\n) as model"
+
+
 def _columns(visit: Visit, connection: str, name: str) -> dict[str, Any]:
     try:
         tables = {table.lower(): columns for table, columns in tables_of(visit, connection).items()}
     except TidemillError:
         return {}
-    return {"columns": tables[name.lower()].items(), "trouble": ""} if name.lower() in tables else {}
+    return {"columns": columns.items(), "trouble": ""} if (columns := tables.get(name.lower())) else {}
 
 
 def _preview(visit: Visit, connection: str, sql: str) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 from django.http import JsonResponse
 
+from tidemill.actions.connections import list_tables
 from tidemill.actions.sql import SqlSession
 from tidemill.core.errors import Forbidden, TidemillError
 from tidemill.spec.connections.base import WAREHOUSE
@@ -19,6 +20,8 @@ def tables_of(visit: Visit, connection: str = WAREHOUSE) -> dict[str, dict[str, 
     """By schema.table, the type of each column."""
     tables: dict[str, dict[str, str]] = {}
     with SqlSession(visit.actor, visit.workspace, connection) as session:
+        if session.dialect == "spark":  # each table's columns would take a request
+            return {name: {} for name in list_tables(visit.actor, visit.workspace, connection)}
         for row in session.read(COLUMNS).read_all().to_pylist():
             tables.setdefault(row["name"], {})[row["col"]] = row["type"]
     return tables
