@@ -1,5 +1,6 @@
 """The API's routers, and its one shape of error."""
 
+from django.db import Error as DatabaseFault
 from django.http import HttpRequest, HttpResponse
 from ninja.errors import AuthenticationError, HttpError, ValidationError
 
@@ -8,6 +9,7 @@ from tidemill.api import definitions, forecast, jobs, people, reports, runs, sea
 from tidemill.api.base import Problem, Token, answer
 from tidemill.api.docs import DescribedApi, OfflineDocs
 from tidemill.core.errors import Conflict, Forbidden, NotFound, TidemillError
+from tidemill.store.database import OUTAGE, is_outage
 
 STATUSES = {Throttled: 429, Forbidden: 403, NotFound: 404, Conflict: 409}
 
@@ -20,6 +22,13 @@ for module in (definitions, forecast, jobs, runs, syncs, uploads, sql, search, r
 @api.exception_handler(TidemillError)
 def _refused(request: HttpRequest, error: Exception) -> HttpResponse:
     return answer(Problem(str(error)), next((code for kind, code in STATUSES.items() if isinstance(error, kind)), 400))
+
+
+@api.exception_handler(DatabaseFault)
+def _outage(request: HttpRequest, error: Exception) -> HttpResponse:
+    if not is_outage(error):
+        raise error
+    return answer(Problem(OUTAGE), 503)
 
 
 @api.exception_handler(AuthenticationError)

@@ -9,7 +9,8 @@ from typing import NamedTuple
 from tidemill.spec.folder import DOTENV, project_files
 
 SCRIPTS = (".py", ".sh", ".bash", ".r", ".rb", ".pl", ".js")
-NOT_OURS = ("__pycache__", "node_modules", "site-packages")
+# Tools fill these as they run, and differently on each host.
+NOT_OURS = ("__pycache__", "node_modules", "site-packages", "dbt_packages", "target", "build", "dist")
 
 
 class Edition(NamedTuple):

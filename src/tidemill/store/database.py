@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+from urllib.parse import SplitResult, urlsplit
 
 import django
 from django.conf import settings
@@ -19,6 +20,7 @@ from tidemill.store.vault import load_keys
 BUSY_SECONDS = 30
 # So that a server which has vanished is noticed in seconds, not hours. The URL may say otherwise.
 PATIENCE = {"connect_timeout": 5, "keepalives_idle": 5, "keepalives_interval": 2, "tcp_user_timeout": 15_000}
+OUTAGE = "The state database does not answer. Try again in a moment."
 MIGRATION_LOCK = 0x746964656D696772
 
 
@@ -80,6 +82,16 @@ def _postgres(url: str) -> dict[str, Any]:
 def is_shared() -> bool:
     """Whether the state is in PostgreSQL, where other hosts may use it too."""
     return connection.vendor == "postgresql"
+
+
+def is_state(url: str) -> bool:
+    """Whether a PostgreSQL URL plainly names the state's database and user."""
+
+    def target(parts: SplitResult) -> object:
+        host = parts.netloc.rpartition("@")[2].removesuffix(":5432")
+        return host.replace("localhost", "127.0.0.1"), parts.username, parts.path
+
+    return (own := cluster.database_url()) is not None and target(urlsplit(own)) == target(urlsplit(url))
 
 
 def is_outage(error: BaseException) -> bool:

@@ -17,6 +17,7 @@ from tidemill.spec.plans import limits_of, plan_of
 from tidemill.spec.project import Project, ProjectFile
 from tidemill.spec.secrets import address_of
 from tidemill.spec.variables import fill
+from tidemill.store.database import is_state
 from tidemill.store.models import Connection, Job, Model, Request, User, Workspace
 from tidemill.store.requests import ask
 from tidemill.store.sealed import contents
@@ -123,6 +124,11 @@ class _Writer:
             row = rows.pop(name, None) or Connection(workspace=self._workspace, name=name)
             item = self._items.get(("connection", name), Item({"kind": connection.kind}))
             sealed = contents(connection, item.variables)
+            if connection.kind == "postgres" and is_state(sealed["definition"]["url"]):
+                raise Conflict(
+                    f"The connection {name} leads to Tidemill's own state, where members could read sessions and "
+                    "password hashes. Give it another database, or a user who may not read those tables."
+                )
             if (row.signature, row.definition) != (signature := sign(sealed), item.definition):
                 if row.id or name != WAREHOUSE or connection.kind != "embedded":
                     self._note("connection", name, row.definition, item.definition, "a secret or variable has changed")

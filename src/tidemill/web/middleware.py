@@ -7,6 +7,7 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 
 from tidemill.core.errors import Conflict, Forbidden, NotFound, TidemillError
+from tidemill.store.database import OUTAGE, is_outage
 
 # Style attributes carry positions and sizes. No script is ever inline.
 POLICY = (
@@ -29,6 +30,8 @@ class Guard:
         return response
 
     def process_exception(self, request: HttpRequest, error: Exception) -> HttpResponse | None:
+        if is_outage(error):  # in plain text, since a page would need the database
+            return HttpResponse(OUTAGE, content_type="text/plain", status=503, headers={"Retry-After": "2"})
         if not isinstance(error, TidemillError):
             return None
         status, heading = REFUSALS.get(type(error), (400, "That cannot be done"))

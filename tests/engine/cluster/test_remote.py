@@ -104,6 +104,21 @@ def test_steps_run_while_the_broker_is_down(pair):
         until(is_in_use_again)
 
 
+def test_a_step_outlasts_a_restart_of_postgresql(pair):
+    cluster, server, worker = pair
+    run, pid = start_slow(server, worker)
+    cluster.postgres.stop()
+    try:
+        assert server.user().get("/runs").status_code == 503
+        worker.write("go", "")
+        until(lambda: not is_alive(pid))
+    finally:
+        cluster.postgres.start()
+    done = server.ended(run)
+    assert (done["status"], done["steps"][0]["attempts"]) == ("succeeded", 1)
+    assert "Traceback" not in server.log + worker.log
+
+
 def test_a_worker_with_other_code_refuses_only_the_steps_that_run_code(pair):
     cluster, server, worker = pair
     worker.write("tasks.py", "def where(): pass")

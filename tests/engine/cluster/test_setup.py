@@ -39,6 +39,12 @@ def test_a_setting_that_cannot_work_is_named_without_its_password(cluster, chang
     assert "hush" not in answer
 
 
+def test_the_state_s_database_cannot_be_the_warehouse_too(cluster):
+    cluster.write("tidemill.yaml", project("job"))
+    (host := cluster.host("one")).env["WAREHOUSE_URL"] = cluster.database.replace("127.0.0.1", "localhost")
+    assert "leads to Tidemill's own state" in host("apply", status=2).stderr
+
+
 def test_a_host_with_another_key_or_no_storage_cannot_join(cluster):
     cluster.write("tidemill.yaml", project("job"))
     cluster.host("one").up()
