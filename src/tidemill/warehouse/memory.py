@@ -21,7 +21,7 @@ MEMORY = "TIDEMILL_WAREHOUSE_MEMORY"
 MB = 1 << 20
 UNITS = {"bytes": 1, "KiB": 1 << 10, "MiB": MB, "GiB": 1 << 30, "TiB": 1 << 40}
 # What a load needs at most, for each thread.
-PER_THREAD, PER_COLUMN = 128 * MB, 2 * MB
+PER_THREAD, PER_COLUMN = 64 * MB, 2 * MB
 # Parquet grows many times over in memory, and DuckDB holds a row group of each thread's at a time.
 ROW_GROUP_COPIES = 4
 # Smaller files cannot fill much memory.
