@@ -16,7 +16,7 @@ from tools import PEERS, Tool, http
 
 STEP = {"python": "marks:mark"}
 CALLS = 7
-SETTLE, WATCH = 5, 20
+SETTLE, WATCH = 5, 15
 
 
 class Ours(Tidemill):
