@@ -25,8 +25,8 @@ OPTIONS = {"region", "endpoint_url", "endpoint_override", "scheme"}
 
 
 class Client:
-    def __init__(self, connect_timeout: float = 15, **options: Any) -> None:
-        self.s3 = fs.S3FileSystem(connect_timeout=connect_timeout, request_timeout=60, **options)
+    def __init__(self, connect_timeout: float = 15, request_timeout: float = 60, **options: Any) -> None:
+        self.s3 = fs.S3FileSystem(connect_timeout=connect_timeout, request_timeout=request_timeout, **options)
 
     def upload(self, file: Path, key: str) -> None:
         # Not `copy_files`, which leaves the last request to a destructor and so never reports that it failed.
@@ -62,7 +62,7 @@ class Prefix:
         self._mask = Masker([options[name] for name in ("access_key", "secret_key") if name in options])
         with self._explained("be opened"):
             # With a delayed open, a small file takes one request.
-            self._client = Client(connect_timeout=5, allow_delayed_open=True, **options)
+            self._client = Client(connect_timeout=5, request_timeout=15, allow_delayed_open=True, **options)
 
     def upload(self, file: Path, key: str) -> None:
         with self._explained(f"write {key}"):
