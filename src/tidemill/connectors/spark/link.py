@@ -14,7 +14,7 @@ import pyarrow as pa
 
 from tidemill.connectors.spark import transfer
 from tidemill.connectors.spark.channel import headers, open_channel
-from tidemill.connectors.spark.messages import INTERRUPT_ALL, INTERRUPT_ONE, MESSAGES, SERVICE
+from tidemill.connectors.spark.messages import INTERRUPT_ONE, MESSAGES, SERVICE
 from tidemill.core.errors import Interrupted, TidemillError, Unreachable
 from tidemill.spec.connections.databases import Spark
 from tidemill.warehouse.arrow import pack, rows
@@ -35,8 +35,8 @@ class Link:
         self.session, self.user = str(uuid4()), definition.options.get("user_id", "tidemill")
         self._running: set[str] = set()
         self._seen = ""
-        # While set, no statement starts: an interrupt that falls between two must not be lost.
-        self.halted = False
+        # Set by a cancel, so that one which falls between two statements stops the second.
+        self.halted = self._tidying = False
         pairs = [{"key": "spark.sql.session.timeZone", "value": timezone}]
         try:
             self._seen = self._call("Config", operation={"set": {"pairs": pairs}}).server_side_session_id
@@ -66,15 +66,25 @@ class Link:
         relation = {"local_relation": {"data": pack(whole[0] if len(whole) == 1 else data).to_pybytes()}}
         list(self._execute({"command": {"create_dataframe_view": {"input": relation, "name": name, "replace": True}}}))
 
+    @contextmanager
+    def tidying(self) -> Iterator[None]:
+        """For statements that should run after a cancel too, and may fail."""
+        self._tidying = True
+        try:
+            with suppress(TidemillError):
+                yield
+        finally:
+            self._tidying = False
+
     def cancel(self) -> None:
+        self.halted = True
         # Repeatedly, since a statement may still be on its way to the server.
-        running, deadline = set(self._running), time.monotonic() + 0.4
+        running, deadline = set(self._running), time.monotonic() + 2
         with suppress(TidemillError):
-            self._call("Interrupt", interrupt_type=INTERRUPT_ALL)
             while time.monotonic() < deadline and (running := running & self._running):
                 for operation in running:
                     self._call("Interrupt", interrupt_type=INTERRUPT_ONE, operation_id=operation)
-                time.sleep(0.05)
+                time.sleep(0.02)
 
     def release(self, session: str, user: str) -> None:
         """Stops a session's queries. The server then refuses all that its client asks."""
@@ -86,9 +96,10 @@ class Link:
         self._channel.close()
 
     def _execute(self, plan: dict[str, Any], sql: str = "", limit: timedelta | None = None) -> Iterator[pa.Table]:
-        if self.halted:
-            raise SqlError(CANCELLED)
         self._running.add(operation := str(uuid4()))
+        if self.halted and not self._tidying:
+            self._running.discard(operation)
+            raise SqlError(CANCELLED)
         known = {"client_observed_server_side_session_id": self._seen} if self._seen else {}
         request = self._request("ExecutePlan", plan=plan, operation_id=operation, client_type="tidemill", **known)
         decode, over = MESSAGES["ExecutePlanResponse"].FromString, False
@@ -133,7 +144,7 @@ class Link:
             if not self._seen and code != "INTERNAL":
                 cause = text.rpartition("last error: ")[2].rstrip(".")
                 raise Unreachable(f"'{self._name}' did not answer: {cause}. Check that Spark Connect is up.") from None
-            if code == "UNAVAILABLE" or text.startswith("[INVALID_HANDLE.SESSION"):
+            if code == "UNAVAILABLE" or text.startswith(("[INVALID_HANDLE.SESSION", "[INVALID_CURSOR.DISCONNECTED")):
                 raise Interrupted(f"'{self._name}' went away in the middle of this work.") from None
             if code == "CANCELLED" or text.startswith(("[OPERATION_CANCELED]", "[SPARK_JOB_CANCELLED]")):
                 raise SqlError(CANCELLED) from None

@@ -52,9 +52,8 @@ class Locks:
 
     def give_back(self, lock: str) -> None:
         # If this fails, the lock falls silent, and the next session takes it.
-        with self._changing, suppress(TidemillError):
+        with self._changing, self._link.tidying():
             self._held.discard(view := self._view(lock))
-            self._link.halted = False
             notes.remove(self._link, view)
 
     def close(self) -> None:

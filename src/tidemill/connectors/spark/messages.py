@@ -8,7 +8,7 @@ from typing import Any
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 
 SERVICE = "/spark.connect.SparkConnectService"
-INTERRUPT_ALL, INTERRUPT_ONE = 1, 3
+INTERRUPT_ONE = 3
 SESSION = {"session_id": (1, "string"), "user_context": (2, "UserContext")}
 # With it, the server refuses a request for a session that it has lost, where it would start a blank one.
 SEEN = {"client_observed_server_side_session_id": (8, "string")}

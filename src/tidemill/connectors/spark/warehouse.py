@@ -1,7 +1,8 @@
 """A session on Spark, as a place to run SQL and to keep caches."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from itertools import chain, count
 from typing import Any
 
@@ -14,9 +15,9 @@ from tidemill.connectors.spark.counts import counted
 from tidemill.connectors.spark.link import Link
 from tidemill.connectors.spark.locks import Locks, staging_prefix
 from tidemill.connectors.workspace import Workspace
-from tidemill.core.errors import BadInput, TidemillError
+from tidemill.core.errors import BadInput
 from tidemill.spec.connections.databases import Spark
-from tidemill.warehouse.base import SqlWarehouse
+from tidemill.warehouse.base import SqlWarehouse, T
 from tidemill.warehouse.protocol import Data, Parameters, SqlError, Table
 from tidemill.warehouse.records import RECORDS, Record, overlaid
 
@@ -126,9 +127,20 @@ class SparkWarehouse(SqlWarehouse):
         notes.remove(self._link, table)
         drop_storage(self._link, table, but=[])
 
+    def awaiting_models(self, sql: str, work: Callable[[], T], again: bool = True) -> T:
+        try:
+            return super().awaiting_models(sql, work, again)
+        except SqlError as error:
+            if error.cancelled and self._written is None:  # the work has ended, and the session may go on
+                self._link.halted = False
+            raise
+
     def interrupt(self) -> None:
-        self._link.halted = self._written is not None
+        deadline = time.monotonic() + 0.4
         self._link.cancel()
+        # A worker is killed when this returns. If it can give its locks back first, nobody has to wait for them.
+        while self._written is not None and time.monotonic() < deadline:
+            time.sleep(0.01)
 
     def close(self) -> None:
         self._locks.close()
@@ -185,8 +197,7 @@ class SparkWarehouse(SqlWarehouse):
         self._rollback()
 
     def _rollback(self) -> None:
-        self._link.halted = False
-        with self._held, suppress(TidemillError):  # the next build removes what is left
+        with self._held, self._link.tidying():  # the next build removes what is left
             drafts, self._drafts, self._changes = self._drafts, {}, {}
             for draft, _ in drafts.values():
                 draft.discard()
@@ -211,7 +222,7 @@ class SparkWarehouse(SqlWarehouse):
             yield
 
     def _drop_quietly(self, table: str) -> None:
-        with suppress(TidemillError):
+        with self._link.tidying():
             self._link.run(f"drop table if exists {table}")
 
     def _create_schema(self, schema: str) -> None:
