@@ -4,7 +4,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --no-compile --disable-pip-versi
 # On every core, where pip would use one.
 COMPILE := $(BIN)/python -m compileall -qq -j 0 -x '/tests?/' .venv/lib src
 
-.PHONY: demo test lint format migration constraints chaos bench
+.PHONY: demo test lint format docs migration constraints chaos bench
 
 demo: .venv/.run
 	$(BIN)/tidemill demo
@@ -27,6 +27,9 @@ migration: .venv/.dev
 	rm -f src/tidemill/store/migrations/0*.py
 	$(BIN)/django-admin makemigrations store --no-header --settings tidemill.store.settings
 	$(BIN)/ruff format src/tidemill/store/migrations
+
+docs: .venv/.dev
+	$(BIN)/python docs/reference.py > docs/reference.md
 
 chaos: .venv/.dev
 	TIDEMILL_CHAOS_ROUNDS=200 $(BIN)/pytest -s --timeout 0 tests/engine/test_restarts.py -k 'random_kills and sqlite'

@@ -9,6 +9,7 @@ import typer
 from tidemill.cli.app import AsJson, Options, app, enter, project_home
 from tidemill.cli.output import print_json, print_table, say
 from tidemill.core.errors import BadInput, Conflict
+from tidemill.core.words import counted
 
 key = typer.Typer(help="Rotate the key that encrypts secrets.", no_args_is_help=True)
 app.add_typer(key, name="key")
@@ -67,7 +68,7 @@ def move_state() -> None:
     from tidemill.server import moving
 
     runs = moving.move_state(home := project_home())
-    say(f"Moved the state, with {runs:,} runs. Keep TIDEMILL_DATABASE_URL set. The old state stays in {home.moved}.")
+    say(f"Moved the state, with {counted(runs, 'run')}. The old one stays in {home.moved}.")
 
 
 @key.command("rotate")

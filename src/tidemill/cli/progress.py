@@ -5,8 +5,9 @@ import time
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-from tidemill.cli.output import COLOURS, count, elapsed, first_line, plain, say
+from tidemill.cli.output import COLOURS, elapsed, first_line, plain, say
 from tidemill.core.states import ACTIVE, Status
+from tidemill.core.words import counted
 from tidemill.store.models import Run
 from tidemill.store.queries.runs import RunInfo, StepInfo, describe_runs
 
@@ -89,7 +90,7 @@ def _step_line(step: StepInfo) -> str:
     facts = [
         elapsed(step.started, step.ended),
         step.progress is not None and f"{step.progress:.0%}",
-        step.rows is not None and f"{count(step.rows)} rows",
+        step.rows is not None and counted(step.rows, "row"),
         step.attempts > 1 and f"attempt {step.attempts}",
         step.reason or first_line(step.detail),
     ]
@@ -98,7 +99,7 @@ def _step_line(step: StepInfo) -> str:
 
 def _run_line(run: RunInfo) -> str:
     took = f" in {elapsed(run.started, run.ended)}" if run.started else ""
-    rows = f", {count(run.rows)} rows" if run.rows is not None else ""
+    rows = f", {counted(run.rows, 'row')}" if run.rows is not None else ""
     notes = [run.error or run.reason, *(f"Warning: {warning}" for warning in run.warnings)]
     if run.status is Status.FAILED:
         notes.append(f"See `tidemill logs {run.id}`; `tidemill retry {run.id}` runs what failed again.")

@@ -40,6 +40,7 @@ def project_schema() -> dict[str, Any]:
     for name, types in {
         "CacheJob": ["array", "string"],
         "Http": ["string"],
+        "ColumnRule": ["string"],
         "Cache": ["boolean"],
         "Model": ["null"],
     }.items():

@@ -11,6 +11,7 @@ from lucide.jinja import lucide
 from markupsafe import Markup
 
 from tidemill.core.durations import format_elapsed
+from tidemill.core.words import counted
 from tidemill.store.queries.glances import Glance
 from tidemill.store.queries.history import MOST_COUNTED
 from tidemill.store.queries.sketches import Sketch
@@ -65,10 +66,6 @@ def number(value: int | None) -> str:
 
 def capped(count: int) -> str:
     return f"{count:,}+" if count == MOST_COUNTED else f"{count:,}"
-
-
-def counted(count: int, one: str, many: str = "") -> str:
-    return f"{count:,} {one if count == 1 else many or one + 's'}"
 
 
 def environment(**options: Any) -> Environment:

@@ -1,0 +1,5 @@
+"""Small things that messages have in common."""
+
+
+def counted(count: int, one: str, many: str = "") -> str:
+    return f"{count:,} {one if count == 1 else many or one + 's'}"
