@@ -11,7 +11,7 @@ from tests.support import mariadb
 from tests.support.programs import until
 from tests.support.warehouses import Shop
 from tidemill.core.errors import TidemillError
-from tidemill.warehouse.protocol import SqlError
+from tidemill.warehouse.protocol import SqlError, Table
 
 SETUP = "create schema raw; create table raw.orders as select * from (values (1, 10), (2, 20)) v(id, amount)"
 ORDERS = {"sales.orders": {"kind": "mapping", "sql": "select *\nfrom raw.orders;"}}
@@ -294,3 +294,17 @@ def test_a_sync_that_waits_for_a_swap_reads_the_new_table(mill, postgres_url, ta
         swap.commit()
         loading.result()
     assert shop.rows("select n from raw.t") == [(2,)]
+
+
+def test_on_postgres_a_swap_that_waits_for_another_build_lets_it_finish(mill, postgres_url):
+    shop = Shop(mill, {"warehouse": {"kind": "postgres", "url": postgres_url}})
+    shop.define({"m.first": shop.cached("select 1 as n")})
+    shop.build("m.first")
+    second = Table("m", "second")
+    with shop.open() as session, ThreadPoolExecutor(1) as pool, psycopg.connect(postgres_url) as watcher:
+        with session.transaction(second), session.put_table(second, "select * from m.first", None, [], None):
+            rebuilding = pool.submit(shop.build, "m.first")
+            until(lambda: watcher.execute("select 1 from pg_locks where not granted").fetchone())
+            session.execute("set local statement_timeout = '10s'")
+        assert rebuilding.result().rows == 1
+    assert shop.rows("select * from m.second") == [(1,)]

@@ -48,14 +48,17 @@ def set_aside(
     link: Link, table: Table, present: str | None, records: Callable[[list[str]], dict[str, Record]]
 ) -> Iterator[None]:
     """Drops the views on `table`, and the table or view itself if `present` says which it is."""
-    # Two tables may share a view.
-    link.run("select pg_advisory_xact_lock(hashtextextended('tidemill views', 0))")
-    views = [(Table(*row[:2]), row[2], row[3]) for row in link.rows(VIEWS.format(literal(table.sql)))]
-    trappings = {view: _trappings(link, view, whole=True) for view, *_ in views}
-    grants = _trappings(link, table, whole=False) if present else []
-    known = records([str(view) for view, *_ in views]) if views else {}
-    drops = [f"drop view {view.sql}" for view, *_ in reversed(views)]
-    _when_free(link, [*drops, *([f"drop {present} {table.sql}"] if present else [])])
+    while True:
+        with _turn(link):
+            # Two tables may share a view. It is given up between turns: the reader that we wait for may want it.
+            link.run("select pg_advisory_xact_lock(hashtextextended('tidemill views', 0))")
+            views = [(Table(*row[:2]), row[2], row[3]) for row in link.rows(VIEWS.format(literal(table.sql)))]
+            trappings = {view: _trappings(link, view, whole=True) for view, *_ in views}
+            grants = _trappings(link, table, whole=False) if present else []
+            known = records([str(view) for view, *_ in views]) if views else {}
+            drops = [f"drop view {view.sql}" for view, *_ in reversed(views)]
+            link.run("; ".join([*drops, f"drop {present} {table.sql}" if present else "select"]))
+            break
     yield
     for grant in grants:
         _problem(link, grant)  # its column may be gone
@@ -75,13 +78,18 @@ def _trappings(link: Link, table: Table, *, whole: bool) -> list[str]:
     return [row[0] for row in link.rows(TRAPPINGS.format(literal(table.sql), whole))]
 
 
-def _when_free(link: Link, drops: list[str]) -> None:
-    """Waits in short turns, so that readers neither queue behind a long one nor deadlock with us."""
-    while drops and (problem := _problem(link, f"set local lock_timeout = '300ms'; {'; '.join(drops)}")):
-        if "lock timeout" not in problem and "deadlock detected" not in problem:
-            raise SqlError(problem)
+@contextmanager
+def _turn(link: Link) -> Iterator[None]:
+    """Is undone, and passed over, if it must wait: readers should neither queue behind it nor deadlock with it."""
+    try:
+        with attempt(link):
+            link.run("set local lock_timeout = '300ms'")
+            yield
+            link.run("set local lock_timeout to default")
+    except SqlError as error:
+        if "lock timeout" not in error.problem and "deadlock detected" not in error.problem:
+            raise SqlError(error.problem) from None
         link.run("select pg_sleep(0.1)")
-    link.run("set local lock_timeout to default")
 
 
 @contextmanager
