@@ -1,13 +1,13 @@
 """PostgreSQL's statements as text: splitting them, filling parameters, and what a reader may not call."""
 
 import re
-from collections.abc import Iterator
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from uuid import UUID
 
+from tidemill.connectors.splitting import Splitter
 from tidemill.core.errors import BadInput, Forbidden
-from tidemill.warehouse.protocol import READS_ONLY, Parameters, literal
+from tidemill.warehouse.protocol import READS_ONLY, literal
 
 TOKEN = re.compile(
     r"""--[^\n\r]*|/\*|[eE]'(?:[^'\\]|\\.|'')*+'|'[^']*+'|"[^"]*+"|(?P<tag>\$(?:[^\W\d]\w*)?\$).*?(?P=tag)
@@ -33,46 +33,8 @@ TYPES = {
 }
 
 
-def tokens(sql: str) -> Iterator[re.Match[str]]:
-    at = 0
-    while found := TOKEN.search(sql, at):
-        at = found.end()
-        if found[0] == "/*":  # these nest
-            depth = 1
-            while depth and (mark := re.compile(r"/\*|\*/").search(sql, at)):
-                depth, at = depth + (1 if mark[0] == "/*" else -1), mark.end()
-            if depth:
-                raise BadInput("A comment that starts with /* is not closed.")
-        elif not found[0].startswith("--"):
-            yield found
-
-
-def words(sql: str) -> list[str]:
-    return [token[0].lower() for token in tokens(sql)]
-
-
-def statements(sql: str, parameters: Parameters | None) -> list[str]:
-    """Each starts with as many line breaks as came before it, so errors give the script's own lines.
-
-    The driver's own binding changes the session's time zone and commits, so values go in as typed literals.
-    """
-    given = {f"${name}".lower(): value for name, value in (parameters or {}).items()}
-    found: list[str] = []
-    parts: list[str] = []
-    end = depth = 0
-    for token in tokens(sql):
-        text = token[0]
-        if text == ";" and depth <= 0:
-            found, parts = [*found, "".join(parts)], []
-            continue
-        depth += (text == "(") - (text == ")")
-        parts.append(sql[end : token.start()] if parts else "\n" * sql.count("\n", 0, token.start()))
-        parts.append(_typed(given[text.lower()]) if text.lower() in given else text)
-        end = token.end()
-    return [statement for statement in (*found, "".join(parts)) if statement]
-
-
 def _typed(value: object) -> str:
+    """The driver's own binding changes the session's time zone and commits, so values go in as typed literals."""
     if value is None:
         return "null"
     if isinstance(value, str):
@@ -89,6 +51,10 @@ def _typed(value: object) -> str:
         return f"({value})"
     zoned = isinstance(value, datetime) and value.tzinfo is not None
     return f"({literal(str(value))}::{'timestamptz' if zoned else TYPES[type(value)]})"
+
+
+SPLITTER = Splitter(TOKEN, _typed)
+tokens, words, statements = SPLITTER.tokens, SPLITTER.words, SPLITTER.statements
 
 
 def only_read(found: list[str]) -> str:

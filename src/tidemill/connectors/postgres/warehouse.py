@@ -11,6 +11,7 @@ import pyarrow as pa
 from tidemill.connectors.postgres import script, steady
 from tidemill.connectors.postgres.dependents import attempt, set_aside
 from tidemill.connectors.postgres.link import Link
+from tidemill.connectors.splitting import first_line
 from tidemill.connectors.views import ready
 from tidemill.connectors.workspace import Workspace
 from tidemill.core.errors import BadInput, Forbidden, Interrupted
@@ -192,8 +193,7 @@ class PostgresWarehouse(SqlWarehouse):
                 if said[0] not in ("begin", "start", "commit", "end"):
                     counts.append(self._change(statement))
             except SqlError as error:
-                first_line = len(statement) - len(statement.lstrip("\n")) + 1
-                raise SqlError(error.problem, error.line or first_line, sql) from None
+                raise SqlError(error.problem, error.line or first_line(statement), sql) from None
         return counts
 
     def _change(self, statement: str) -> int | None:

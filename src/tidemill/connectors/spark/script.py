@@ -1,11 +1,11 @@
 """Spark's statements as text: splitting them, filling parameters, and what a reader may not call."""
 
 import re
-from collections.abc import Iterator
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 
-from tidemill.core.errors import BadInput, Forbidden
+from tidemill.connectors.splitting import Splitter
+from tidemill.core.errors import Forbidden
 from tidemill.warehouse.protocol import READS_ONLY, Parameters, Spelling
 
 TOKEN = re.compile(
@@ -29,42 +29,6 @@ def literal(text: str | None) -> str:
 SPELLING = Spelling(quote, literal, text="string", instant="timestamp_ltz", inline="as")
 
 
-def tokens(sql: str) -> Iterator[re.Match[str]]:
-    at = 0
-    while found := TOKEN.search(sql, at):
-        at = found.end()
-        if found[0] == "/*":  # these nest
-            depth = 1
-            while depth and (mark := re.compile(r"/\*|\*/").search(sql, at)):
-                depth, at = depth + (1 if mark[0] == "/*" else -1), mark.end()
-            if depth:
-                raise BadInput("A comment that starts with /* is not closed.")
-        elif not found[0].startswith("--"):
-            yield found
-
-
-def words(sql: str) -> list[str]:
-    return [token[0].lower() for token in tokens(sql)]
-
-
-def statements(sql: str, parameters: Parameters | None) -> list[str]:
-    """Each starts with as many line breaks as came before it, so errors give the script's own lines."""
-    given = {f"${name}".lower(): value for name, value in (parameters or {}).items()}
-    said = [word for word in words(sql) if word != ";"]
-    block = said[:1] == ["begin"] and said[-1] == "end"  # Spark runs BEGIN … END as one statement
-    found: list[str] = []
-    parts: list[str] = []
-    end = 0
-    for token in tokens(sql):
-        if (text := token[0]) == ";" and not block:
-            found, parts = [*found, "".join(parts)], []
-            continue
-        parts.append(sql[end : token.start()] if parts else "\n" * sql.count("\n", 0, token.start()))
-        parts.append(_typed(given[text.lower()]) if text.lower() in given else text)
-        end = token.end()
-    return [statement for statement in (*found, "".join(parts)) if statement]
-
-
 def _typed(value: object) -> str:
     match value:
         case None | str():
@@ -86,6 +50,16 @@ def _typed(value: object) -> str:
         case list() | tuple():
             return f"array({', '.join(map(_typed, value))})"
     return literal(str(value))
+
+
+SPLITTER = Splitter(TOKEN, _typed)
+tokens, words = SPLITTER.tokens, SPLITTER.words
+
+
+def statements(sql: str, parameters: Parameters | None) -> list[str]:
+    said = [word for word in words(sql) if word != ";"]
+    # Spark runs BEGIN … END as one statement.
+    return SPLITTER.statements(sql, parameters, whole=said[:1] == ["begin"] and said[-1] == "end")
 
 
 def only_read(found: list[str]) -> str:

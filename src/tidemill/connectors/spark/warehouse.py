@@ -14,6 +14,7 @@ from tidemill.connectors.spark.caches import STORAGE, Draft, Version, described,
 from tidemill.connectors.spark.counts import counted
 from tidemill.connectors.spark.link import Link
 from tidemill.connectors.spark.locks import Locks, staging_prefix
+from tidemill.connectors.splitting import first_line
 from tidemill.connectors.workspace import Workspace
 from tidemill.core.errors import BadInput
 from tidemill.spec.connections.databases import Spark
@@ -169,8 +170,7 @@ class SparkWarehouse(SqlWarehouse):
             try:
                 counts.append(counted(self._link, statement))
             except SqlError as error:
-                first_line = len(statement) - len(statement.lstrip("\n")) + 1
-                raise SqlError(error.problem, error.line or first_line, sql) from None
+                raise SqlError(error.problem, error.line or first_line(statement), sql) from None
         return counts
 
     def _store(self, name: str, text: str | None) -> None:
