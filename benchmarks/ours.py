@@ -51,7 +51,7 @@ class Tidemill(Tool):
         self.ask("select 1")  # starts the warehouse, as the scheduler does before a slot
         succeeded = self.trigger(job)
         while not succeeded():
-            time.sleep(0.25)
+            time.sleep(0.5)
         (run,) = self.api(f"/runs?job={job}&limit=1")
         started, ended = (datetime.fromisoformat(run[moment]) for moment in ("started", "ended"))
         return (ended - started).total_seconds(), run["rows"]

@@ -37,7 +37,8 @@ NO_TELEMETRY = {
     "SQLMESH__DISABLE_ANONYMIZED_ANALYTICS": "true",
 }
 PR_SET_CHILD_SUBREAPER = 36
-WEIGH_EVERY = 0.2
+# Weighing takes time from the work.
+WEIGH_EVERY = 0.5
 _opener = build_opener(ProxyHandler({}))
 
 
