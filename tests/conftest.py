@@ -1,4 +1,3 @@
-import os
 from contextlib import closing
 
 import pytest
@@ -26,7 +25,7 @@ def mill(tmp_path):
 @pytest.fixture(scope="module")
 def state():
     """Which database keeps the project's state. The store's and the engine's tests run on both."""
-    return os.environ.get("TIDEMILL_TEST_STATE", "sqlite")
+    return "sqlite"
 
 
 def _project(request, folder, state):

@@ -69,7 +69,6 @@ def test_the_reference_is_up_to_date():
     assert made == (ROOT / "docs/reference.md").read_text(), "Run `make docs`."
 
 
-@pytest.mark.parametrize("state", ["sqlite"])
 def test_the_tutorial_works_as_written(project):
     project.env["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{project.env['PATH']}"
     parts = re.findall(r"(?s)(.*?)```(\w+)\n(.*?)```", (ROOT / "docs/tutorial.md").read_text())

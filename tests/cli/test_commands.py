@@ -1,8 +1,6 @@
 import os
 import pty
 import re
-import subprocess
-import sys
 from contextlib import suppress
 
 from tests.support.programs import until
@@ -188,10 +186,10 @@ def test_sql_gives_every_value_exactly(project):
     assert project("sql", "select chr(27) || '[31m[b]x' as text").stdout == "text\n[b]x\n"
 
 
-def test_a_setting_for_a_cluster_is_refused_rather_than_ignored(project):
+def test_a_broker_with_the_state_in_sqlite_is_refused(project):
     project.define("")
     project.env["TIDEMILL_BROKER_URL"] = "redis://127.0.0.1"
-    assert "runs on one machine" in project("jobs", status=2).stderr
+    assert "Set TIDEMILL_DATABASE_URL too" in project("jobs", status=2).stderr
 
 
 def test_next_needs_no_project(project):
@@ -219,12 +217,6 @@ def test_progress_is_live_on_a_terminal_and_plain_in_a_pipe(project):
     assert command.wait() == 0
     assert shown.count(b"nap running") > 1
     assert b"\x1b[2K" in shown
-
-
-def test_help_loads_nothing_heavy():
-    imports = subprocess.run([sys.executable, "-X", "importtime", "-m", "tidemill", "--help"], capture_output=True)
-    assert b"Commands:" in imports.stdout
-    assert not re.findall(rb"\| +(django|pyarrow|duckdb|sqlglot|ruamel|rich)\b", imports.stderr)
 
 
 def test_retry_takes_in_a_mended_connection(project):

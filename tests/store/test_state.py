@@ -1,7 +1,9 @@
 """What the store promises, on both of its databases."""
 
+import re
 from concurrent.futures import ThreadPoolExecutor
 
+import httpx
 import pytest
 
 from tests.support.programs import new_database
@@ -40,6 +42,25 @@ def test_definitions_keep_their_order_and_history_can_be_searched(shop):
     assert [extract["table"] for extract in synced["extracts"]] in (["people", "a"], ["a", "people"])
     assert shop.user().get("/jobs/nul%00").status_code == 404
     assert shop.user().get(f"/runs/{2**70}").status_code in (404, 422)
+    assert "Traceback" not in shop.log
+
+
+def test_every_page_reads_it(shop):
+    shop.up().run("ordered")
+    shop.run("zebra")
+    filters = ["tab=failed", "tab=running", "job=zebra&status=succeeded", "q=code", "stage=sync", "user=1", "run=1"]
+    filters += ["connection=drop", "from=2020-01-01&to=2999-01-01", "before=2", "q=%00"]
+    pages = ["", "?job=zebra", "schedule", "schedule?view=agenda", "runs", *(f"runs?{each}" for each in filters)]
+    pages += ["runs/1", "runs/2", "extracts/1", "jobs", "jobs/zebra/", "models", "connections", "sql", "search"]
+    pages += [f"jobs/zebra/{tab}" for tab in ("history", "settings", "versions", "yaml", "remove")]
+    pages += ["settings", *(f"settings/{tab}" for tab in ("budget", "workers", "members", "tokens", "audit"))]
+    with httpx.Client(base_url=shop.url, trust_env=False) as browser:
+        browser.get(re.search(r"/link/\S+", shop("user", "link", "owner@example.com").stdout)[0])
+        answers = {page: browser.get(f"/w/main/{page}") for page in pages}
+    assert {page: answer.status_code for page, answer in answers.items()} == dict.fromkeys(pages, 200)
+    assert "exited with status 3" in answers["runs?tab=failed"].text
+    assert "exited with status 3" not in answers["runs?stage=sync"].text
+    assert 'tidemill_runs_to_review{workspace="main"} 1' in shop.user().get(f"{shop.url}/metrics").text
     assert "Traceback" not in shop.log
 
 

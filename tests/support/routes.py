@@ -89,6 +89,7 @@ PAGES = {
     "POST settings/members/remove": OWNER,
     "POST settings/invitations": OWNER,
     "POST settings/invitations/revoke": OWNER,
+    "GET settings/workers": MEMBER,
     "GET settings/tokens": MEMBER,
     "POST settings/tokens/new": MEMBER,
     "POST settings/tokens/<id>/revoke": line("member", id=999),
