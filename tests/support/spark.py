@@ -17,6 +17,7 @@ SETTINGS = {
     "spark.connect.authenticate.token": TOKEN,
     # The rest make small work quick.
     "spark.ui.enabled": "false",
+    "spark.log.level": "WARN",
     "spark.sql.shuffle.partitions": "1",
     "spark.sql.adaptive.enabled": "false",
     "spark.sql.artifact.isolation.enabled": "false",
