@@ -87,6 +87,9 @@ class Board:
         """A cluster's workers come and go. One that serves several queues counts in each."""
         self._flow.dispatcher.staff(workers, queues)
 
+    def take_back(self, step: Step, now: datetime) -> None:
+        self._flow.take_back(step, now)
+
     def hasten(self, run: Run) -> None:
         """Someone's Run now has collapsed into this run, which is theirs from here on."""
         run.trigger, run.stalled = Trigger.MANUAL, False

@@ -83,6 +83,15 @@ class Flow:
                 run.deadline = min(run.deadline, run.tick + grid - GRID_MARGIN)
             self._agenda.wake(run.job, run.deadline)
 
+    def take_back(self, step: Step, now: datetime) -> None:
+        """No worker came for it, so that was no attempt."""
+        self.dispatcher.release(step, now)
+        if not step.polling:
+            step.attempts.pop()
+            step.status, step.deadline = Status.PENDING, None
+        self._agenda.changes.steps[step] = None
+        self.dispatcher.offer(step)
+
     def finish(self, step: Step, outcome: Outcome, now: datetime) -> None:
         """The step's worker has answered, or is gone."""
         if step.on_worker:

@@ -1,4 +1,5 @@
 import signal
+import time
 
 import pytest
 import redis
@@ -128,6 +129,37 @@ def test_a_worker_with_other_code_refuses_only_the_steps_that_run_code(pair):
     assert "the Python and shell files in their project folder differ" in server.ended(run)["error"]
     worker.write("tasks.py", cluster.files["tasks.py"])
     assert server.json("retry", run)["status"] == "succeeded"
+
+
+def test_a_database_that_stalls_costs_no_step(pair):
+    cluster, server, worker = pair
+    run, pid = start_slow(server, worker)
+    late = "begin new.seen = now() - interval '1 minute'; return new; end"
+    cluster.state(f"create function late() returns trigger language plpgsql as $${late}$$")
+    trigger = "create trigger late before update on store_host for each row execute function late()"
+    cluster.state(f"{trigger}; update store_host set seen = now()")
+    try:
+        time.sleep(1.5)  # a roll call
+    finally:
+        cluster.state("drop function late cascade")
+    assert is_alive(pid)
+    worker.write("go", "")
+    assert server.ended(run)["status"] == "succeeded"
+
+
+def test_a_step_on_offer_to_a_worker_that_is_gone_waits_without_holding_a_place(pair):
+    cluster, server, _ = pair
+    cluster.state("create table ghost as select * from store_host where role = 'worker'")
+    cluster.state("update ghost set id = gen_random_uuid(), queues = '[\"gpu\"]', seen = now() + interval '1 hour'")
+    cluster.state("insert into store_host select * from ghost")
+    run = server.trigger("where")
+    until(lambda: cluster.state("select id from store_claim where queue = 'gpu'"))
+    cluster.state("delete from store_host where id in (select id from ghost)")
+    waiting = until(lambda: (found := step(server.get(f"/runs/{run}"), "special"))["status"] == "pending" and found)
+    assert (waiting["reason"], waiting["attempts"]) == ("No worker serves the queue gpu", 0)
+    assert cluster.state("select id from store_claim where queue = 'gpu'") == []
+    server.post(f"/runs/{run}/cancel")
+    assert server.ended(run)["status"] == "cancelled"
 
 
 def test_a_standby_serves_pages_takes_over_and_adopts_what_is_running(cluster):

@@ -19,7 +19,7 @@ from tidemill.engine.orders import order_for
 from tidemill.engine.waiter import Waiter
 from tidemill.home import Home
 from tidemill.store import claims
-from tidemill.store.hosts import WORKER_LOST, live_workers
+from tidemill.store.hosts import WORKER_LOST, live_hosts, live_workers
 from tidemill.store.models import Claim, Host, Workspace
 from tidemill.store.wakeup import wake
 
@@ -42,8 +42,7 @@ class RemoteExecutor:
         self._events: list[tuple[Step, Event]] = []
         self._offered: list[tuple[int, str]] = []
         self._roll_call_due = True
-        # The database may only just be back, and the workers have had no chance to be heard.
-        self._trusting_until = time.monotonic() + WORKER_LOST.total_seconds()
+        self._trust()
 
     def take_over(self, cause: Cause, error: str, now: datetime) -> None:
         self._board.adopt(now)
@@ -67,7 +66,7 @@ class RemoteExecutor:
                 self._events += [(step, EVENTS.decode(event)) for event in news[1:] if isinstance(event, str)]
         if self._roll_call_due:
             self._roll_call_due = False
-            self._call_roll()
+            self._call_roll(now)
         events, self._events = self._events, []
         return events
 
@@ -106,14 +105,24 @@ class RemoteExecutor:
     def close(self) -> None:
         pass
 
-    def _call_roll(self) -> None:
+    def _call_roll(self, now: datetime) -> None:
         workers, queues = live_workers(), Counter[str]()
         for worker in workers:
             queues.update(dict.fromkeys(worker.queues, worker.slots))
         self._board.staff(sum(worker.slots for worker in workers), queues)
-        if time.monotonic() >= self._trusting_until:
+        if not any(host.leads for host in live_hosts()):  # our own heartbeat is not getting through either
+            self._trust()
+        elif time.monotonic() >= self._trusting_until:
             self._give_up_lost({worker.id for worker in workers})
         self._refuse_other_code(workers)
+        # On offer to nobody, a step would keep its place from the steps of other queues.
+        unserved = [n for n, step in self._steps.items() if not (queues[step.plan.queue] or step.stopping)]
+        for number in claims.withdraw(unserved) if unserved else ():
+            self._board.take_back(self._steps.pop(number), now)
+
+    def _trust(self) -> None:
+        """The database may only just be back, and the workers have had no chance to be heard."""
+        self._trusting_until = time.monotonic() + WORKER_LOST.total_seconds()
 
     def _give_up_lost(self, live: set[UUID]) -> None:
         holders = Claim.objects.exclude(host=None).values_list("host", flat=True).distinct()
