@@ -6,6 +6,7 @@ from importlib.util import find_spec
 from tidemill.core.errors import BadInput
 
 DATABASE, BROKER = "TIDEMILL_DATABASE_URL", "TIDEMILL_BROKER_URL"
+UNREADABLE = "{} cannot be read. Percent-encode any @, /, ?, # or % in its user and password."
 
 
 def database_url() -> str | None:
@@ -21,6 +22,9 @@ def _url(variable: str, schemes: tuple[str, ...], example: str, library: str) ->
         return None
     if url.partition("://")[0] not in schemes:
         raise BadInput(f"{variable} is not an address that Tidemill can use. Write it as {example}.")
+    # The driver would take part of the password for the host or the port, and quote it in its error.
+    if set(url.partition("://")[2].rpartition("@")[0]) & set("@/?#"):
+        raise BadInput(UNREADABLE.format(variable))
     if not find_spec(library):
         raise BadInput(f"{variable} is set, but {library} is not installed. Install Tidemill with its [cluster] extra.")
     return url

@@ -103,3 +103,12 @@ def test_one_command_moves_the_whole_state_to_postgresql(shop, postgres_cluster)
     assert shop.post("/sql", json={"sql": "select name from raw.people"}) == [{"name": "Ada"}]
     del shop.env["TIDEMILL_DATABASE_URL"]
     assert "has moved to PostgreSQL" in shop("jobs", status=2).stderr
+
+
+@pytest.mark.parametrize("state", ["postgres"])
+def test_commits_are_durable_whatever_the_server_s_default(shop):
+    shop.state(f"alter database {shop.database.rpartition('/')[2]} set synchronous_commit = off")
+    shop("apply")
+    shop.state("alter table store_run add how text default current_setting('synchronous_commit')")
+    shop("run", "ordered", status=1)
+    assert shop.state("select how from store_run") == [("on",)]

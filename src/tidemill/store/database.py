@@ -72,7 +72,7 @@ def _postgres(url: str) -> dict[str, Any]:
     try:
         options = PATIENCE | {"application_name": "tidemill"} | conninfo_to_dict(url)
     except ProgrammingError:  # its message may hold the password
-        raise BadInput(f"{cluster.DATABASE} cannot be read. Percent-encode any @, /, ? or % in its password.") from None
+        raise BadInput(cluster.UNREADABLE.format(cluster.DATABASE)) from None
     if not (name := options.pop("dbname", None)):
         raise BadInput(f"{cluster.DATABASE} names no database. End it with one, as in /tidemill.")
     kept = {"CONN_MAX_AGE": None, "CONN_HEALTH_CHECKS": True}

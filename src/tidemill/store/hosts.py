@@ -12,7 +12,9 @@ from django.db.models import Func, IntegerField
 from django.db.models.functions import Now
 
 from tidemill import presence
+from tidemill.cluster import DATABASE
 from tidemill.core.errors import Conflict
+from tidemill.home import in_development
 from tidemill.presence import DEFAULT_PORT, Presence, worker_limit
 from tidemill.storage import storage_of
 from tidemill.store.database import current_home, is_shared
@@ -35,7 +37,7 @@ def this_process(role: Host.Role, **facts: Any) -> Host:
         folder=str(current_home().project),
         pid=os.getpid(),
         version=version("tidemill"),
-        key=sign("host"),
+        key=_key(clone=in_development()),
         shares_files=storage_of(current_home()).shared,
         **facts,
     )
@@ -91,9 +93,18 @@ def public_url() -> str:
 
 
 def require_same_key() -> None:
-    """Secrets that this process sealed with another key would be lost to the others."""
-    if other := next((host for host in live_hosts() if host.key != sign("host")), None):
-        raise Conflict(
-            f"The {other.role} on {other.machine} (process {other.pid}) has another key. "
-            f"Give every host the same {KEY_VARIABLE}."
-        )
+    """Secrets that this process sealed with another key would be lost to the others.
+
+    A clone signs differently: among real hosts, it would fire no slot when it led, and swallow the reports it took.
+    """
+    clone = in_development()
+    if other := next((host for host in live_hosts() if host.key != _key(clone=clone)), None):
+        who = f"The {other.role} on {other.machine} (process {other.pid})"
+        if other.key == _key(clone=not clone):
+            how = "without" if clone else "with"
+            raise Conflict(f"{who} runs {how} TIDEMILL_DEV. Give a clone a {DATABASE} of its own.")
+        raise Conflict(f"{who} has another key. Give every host the same {KEY_VARIABLE}.")
+
+
+def _key(*, clone: bool) -> str:
+    return sign("clone" if clone else "host")

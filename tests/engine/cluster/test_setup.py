@@ -28,6 +28,7 @@ def test_remote_workers_with_the_embedded_warehouse_are_refused_with_the_fix(clu
         ({"TIDEMILL_DATABASE_URL": "mysql://me:hush@127.0.0.1/db"}, 2, "Write it as postgresql://"),
         ({"TIDEMILL_DATABASE_URL": "postgresql://me:hush%zz@127.0.0.1/db"}, 2, "Percent-encode"),
         ({"TIDEMILL_BROKER_URL": "amqp://me:hush@127.0.0.1"}, 2, "Write it as redis://"),
+        ({"TIDEMILL_BROKER_URL": "redis://127.0.0.1:hush/x@127.0.0.1:1/0"}, 2, "Percent-encode"),
         ({"TIDEMILL_BROKER_URL": ""}, 2, "needs TIDEMILL_BROKER_URL"),
     ],
 )
@@ -52,6 +53,8 @@ def test_a_host_with_another_key_or_no_storage_cannot_join(cluster):
     assert "Give every host the same TIDEMILL_SECRET_KEY" in odd("up", "--port", 0, status=2).stderr
     odd.env |= cluster.environment | {"TIDEMILL_STORAGE_URL": ""}
     assert "Set TIDEMILL_STORAGE_URL" in odd("worker", status=2).stderr
+    odd.env |= cluster.environment | {"TIDEMILL_DEV": "1"}
+    assert "runs without TIDEMILL_DEV" in odd("worker", status=2).stderr
 
 
 def test_older_files_never_undo_newer_ones_unless_someone_asks(cluster):

@@ -6,13 +6,15 @@ import threading
 import time
 from collections.abc import Callable
 from functools import cache
+from typing import Any
 
 from celery import Celery
+from celery.backends.base import DisabledBackend
 from kombu import Exchange, Queue
 from kombu.exceptions import OperationalError
 
+from tidemill.cluster import BROKER
 from tidemill.core.errors import Unreachable
-from tidemill.core.masking import Masker
 
 log = logging.getLogger(__name__)
 
@@ -20,11 +22,32 @@ TASK = "tidemill.claim"
 TIMEOUT = 3
 
 
+class _Celery(Celery):  # type: ignore[misc]
+    """CELERY_BROKER_URL and its kin outrank any setting, and on these hosts they are another app's."""
+
+    def connection_for_write(self, url: str | None = None, **options: Any) -> Any:
+        return super().connection_for_write(self.conf.tidemill_url, **options)
+
+    connection_for_read = connection_for_write
+
+    def _get_backend(self) -> Any:
+        return DisabledBackend(self)
+
+
+def _verified(url: str) -> str:
+    """Left to itself, Celery accepts any certificate."""
+    if not url.startswith("rediss:") or "ssl_cert_reqs=" in url:
+        return url
+    return f"{url}{'&' if '?' in url else '?'}ssl_cert_reqs=required"
+
+
 def _app(url: str) -> Celery:
-    app = Celery("tidemill", set_as_current=False, fixups=[])
+    app = _Celery("tidemill", set_as_current=False, fixups=[])
     app.conf.update(
-        broker_url=url,
-        broker_transport_options={"socket_connect_timeout": TIMEOUT, "socket_timeout": TIMEOUT, "max_retries": 0},
+        tidemill_url=_verified(url),
+        broker_transport_options={"socket_connect_timeout": TIMEOUT, "socket_timeout": TIMEOUT, "max_retries": 0}
+        # Under the usual names, our workers would deliver again the long tasks of any other app on this Redis.
+        | {f"{name}_key": f"tidemill.{name}" for name in ("unacked", "unacked_index", "unacked_mutex")},
         broker_connection_max_retries=None,
         broker_connection_retry_on_startup=True,
         task_ignore_result=True,
@@ -44,7 +67,7 @@ def check(url: str) -> None:
         with _app(url).connection_for_write() as link:
             link.ensure_connection(max_retries=0)
     except OperationalError as error:
-        raise Unreachable(f"The broker does not answer: {Masker([url])(str(error))} Check its address.") from None
+        raise Unreachable(f"The broker does not answer: {error} Check {BROKER}.") from None
 
 
 class Publisher(threading.Thread):

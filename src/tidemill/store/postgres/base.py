@@ -15,7 +15,11 @@ SESSION = {
     "idle_in_transaction_session_timeout": "5s",
     # The queries are short, and compiling one takes longer than running it.
     "jit": "off",
+    # Under a stricter one, a heartbeat or a claim fails whenever another has touched its row.
+    "default_transaction_isolation": "read committed",
 }
+# Or a crash could undo the record of a step that has started, and its slot would fire again.
+DURABLE = "SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'"
 
 
 class _Text(StrDumperUnknown):
@@ -38,7 +42,7 @@ class DatabaseWrapper(base.DatabaseWrapper):
         link.adapters.register_dumper(str, _Text)
         link.adapters.register_loader("json", TextLoader)
         link.autocommit = True
-        link.execute("; ".join(f"SET {name} = '{value}'" for name, value in SESSION.items()))
+        link.execute("; ".join([*(f"SET {name} = '{value}'" for name, value in SESSION.items()), DURABLE]))
         return link
 
     def _start_transaction_under_autocommit(self) -> None:
