@@ -1,6 +1,7 @@
 import pytest
 
-from tidemill.storage import VARIABLE
+from tidemill.home import Home
+from tidemill.storage import VARIABLE, storage_of
 
 
 @pytest.fixture
@@ -13,3 +14,4 @@ def in_bucket(s3_bucket, monkeypatch):
 @pytest.fixture
 def in_folder(tmp_path, monkeypatch):
     monkeypatch.setenv(VARIABLE, (tmp_path / "shared folder").as_uri())
+    storage_of(Home(tmp_path)).write_mark("1")

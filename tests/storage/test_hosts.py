@@ -1,6 +1,7 @@
 """Two project folders with one state and one storage: one runs `up`, and commands are typed in the other."""
 
 import io
+import os
 import re
 import shutil
 from contextlib import closing
@@ -13,6 +14,8 @@ from tests.support.programs import until
 from tests.support.project import Project
 from tests.support.service import web_service
 from tests.support.storage import SECRET_KEY
+from tidemill.spec.editions import code_hash
+from tidemill.storage.base import MARK
 
 PROJECT = """
 connections:
@@ -100,3 +103,40 @@ def test_a_project_that_is_given_storage_keeps_its_files(project, tmp_path):
     assert "Fetched 1 rows" in project("logs", load["id"]).stdout
     assert [row["name"] for row in project.json("search", "find", "anna")] == ["Anna"]
     assert "Restore without that" in project("restore", project.write("backup.tar", ""), "--force", status=2).stderr
+
+    project.env["TIDEMILL_STORAGE_URL"] = (tmp_path / "not mounted").as_uri()
+    refusal = " ".join(project("up", "--port", 0, status=2).stderr.split())
+    assert "is not the one that this state has been using" in refusal
+    (tmp_path / "not mounted" / MARK).write_text(re.search(r"write (\d+) in a file", refusal)[1])
+    project.up()
+
+    # Reading a pipe that has no writer hangs, as a mount does whose server is gone.
+    logs = tmp_path / "not mounted/jobs/1/runs" / str(load["id"])
+    logs.mkdir(parents=True)
+    (tmp_path / "not mounted" / MARK).unlink()
+    for path in (tmp_path / "not mounted" / MARK, logs / "0.1.log"):
+        os.mkfifo(path)
+    assert "The storage does not answer" in project.get(f"/runs/{load['id']}/logs")[0]["text"]
+    assert project.down() == 0
+
+
+def test_moving_the_state_takes_the_files_too_but_not_into_another_s_storage(project, postgres_url, s3_bucket):
+    project.define(ALONE)
+    project.write(".tidemill/uploads/1/people.csv", "id,name\n1,Anna\n")
+    project.write("tasks.py", "")
+    load = project.json("run", "load")
+    project.database = project.env["TIDEMILL_DATABASE_URL"] = postgres_url
+    project.env |= s3_bucket.environment
+    mark = {"Bucket": s3_bucket.name, "Key": f"mill/{MARK}"}
+    s3_bucket.server.client.put_object(**mark, Body=b"7")
+    assert "belongs to another state" in project("move-state", status=2).stderr
+    assert s3_bucket.files() == []
+    s3_bucket.server.client.delete_object(**mark)
+
+    assert "with 2 runs" in project("move-state").stdout
+    assert project.state("select code from store_workspace") == [(code_hash(project.folder),)]
+    shutil.rmtree(project.folder / ".tidemill" / "cache")
+    shutil.rmtree(*project.folder.glob(".tidemill/before-storage-*"))
+    assert "uploads/1/people.csv" in s3_bucket.files()
+    assert "Fetched 1 rows" in project("logs", load["id"]).stdout
+    assert [row["name"] for row in project.json("search", "find", "anna")] == ["Anna"]

@@ -50,6 +50,17 @@ def test_what_one_host_puts_another_reads_fetches_lists_and_removes(hosts):
     assert other.read(other.home.run(1, 11) / "kept") == b"kept"
 
 
+def test_a_mount_that_has_gone_is_not_taken_for_an_empty_one(in_folder, tmp_path):
+    storage, mount = storage_of(Home(tmp_path / "one")), tmp_path / "shared folder"
+    path = put(storage, "file", b"text")
+    mount.rename(tmp_path / "away")
+    mount.mkdir()
+    for call in (storage.read, storage.entries, storage.remove, storage.put):
+        with pytest.raises(Unreachable, match="Check that it is mounted"):
+            call(path)
+    assert list(mount.iterdir()) == []
+
+
 def test_without_the_variable_nothing_heavy_is_loaded(tmp_path):
     code = (
         "import sys, pathlib, tidemill.home, tidemill.storage as s;"

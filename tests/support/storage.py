@@ -10,6 +10,7 @@ from moto.server import DomainDispatcherApplication, create_backend_app
 from werkzeug.serving import make_server
 
 from tests.support.programs import free_port
+from tidemill.storage.base import MARK
 
 ACCESS_KEY, SECRET_KEY, REGION = "storage-user", "not/a+real-key", "us-east-1"
 
@@ -87,7 +88,7 @@ class Bucket:
     def files(self, under=""):
         pages = self.server.client.get_paginator("list_objects_v2").paginate(Bucket=self.name, Prefix=f"mill/{under}")
         keys = [found["Key"].removeprefix("mill/") for page in pages for found in page.get("Contents", [])]
-        return [key for key in keys if key and not key.endswith("/")]
+        return [key for key in keys if key not in ("", MARK) and not key.endswith("/")]
 
 
 @contextmanager

@@ -19,6 +19,7 @@ from tidemill.actions.mailing import account_mailer
 from tidemill.core.errors import TidemillError
 from tidemill.engine.cluster.setup import check_setup
 from tidemill.home import Home, in_development
+from tidemill.storage import storage_of
 from tidemill.store.database import is_shared
 from tidemill.store.hosts import find_server, live_workers
 from tidemill.store.models import Alert, AuditEntry, Run
@@ -50,7 +51,7 @@ def examine(actor: Actor, home: Home) -> Iterator[Finding]:
         "scheduler": partial(_scheduler, home),
         "mail": _mail,
     }
-    if is_shared():
+    if is_shared() or storage_of(home).shared:
         checks["cluster"] = partial(_cluster, home)
     for workspace in actor.workspaces():
         for name in workspace.connections.order_by("name").values_list("name", flat=True):

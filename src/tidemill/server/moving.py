@@ -9,11 +9,12 @@ from django.core.management.color import no_style
 from django.db import connection, connections, models, transaction
 
 from tidemill import cluster
-from tidemill.core.errors import BadInput, Conflict
+from tidemill.core.errors import BadInput, Conflict, TidemillError
 from tidemill.engine.lease import alone
 from tidemill.home import Home
+from tidemill.spec.editions import code_hash
 from tidemill.steps.sharing import share_files
-from tidemill.storage import storage_of
+from tidemill.storage import VARIABLE, storage_of
 from tidemill.store.database import applied_migrations, open_state
 from tidemill.store.vault import KEY_VARIABLE
 
@@ -28,14 +29,19 @@ def move_state(home: Home) -> int:
         raise BadInput(f"There is no state in {home.state} to move.")
     with alone(home, "move its state"):
         open_state(home, moving=True)
-        from tidemill.store.models import Run, Workspace
+        from tidemill.store.marking import require_own
+        from tidemill.store.models import Counter, Run, Workspace
         from tidemill.store.sealed import locked_connections
 
         if applied_migrations("old") != applied_migrations():
             raise Conflict(f"Another release wrote this state. Run `tidemill jobs` once without {cluster.DATABASE}.")
-        storage_of(home).check()
+        (storage := storage_of(home)).check()
+        own = Counter.objects.using("old").filter(name=Counter.STATE).values_list("value", flat=True).first()
+        if storage.shared and storage.read_mark() not in (None, str(own)):
+            raise Conflict(f"The storage belongs to another state. Name an empty one in {VARIABLE}.")
+        code = code_hash(home.project)
         with transaction.atomic():
-            if Workspace.objects.exists():
+            if Workspace.objects.exists() or Counter.objects.exists():
                 raise Conflict("That database holds a Tidemill state already. Name an empty one.")
             tables = [model for app in ("store", "sessions") for model in apps.get_app_config(app).get_models()]
             for model in tables:
@@ -44,14 +50,21 @@ def move_state(home: Home) -> int:
                 for statement in connection.ops.sequence_reset_sql(no_style(), tables):
                     cursor.execute(statement)
                 cursor.execute("ANALYZE")
-            Workspace.objects.update(fingerprint="")  # so that the next apply notes the files' edition
+            # The next apply notes the files' edition. Under `up --no-watch` there is none, and workers need the hash.
+            Workspace.objects.filter(from_files=True).update(fingerprint="", code=code)
             if locked_connections():
                 raise Conflict(f"{KEY_VARIABLE} does not open the secrets. Set it to the text in {home.key}.")
         connections["old"].close()
         with closing(sqlite3.connect(home.database)) as old:
             old.execute("PRAGMA journal_mode=DELETE")  # one whole file
         home.database.rename(home.moved)
-        share_files(home)
+        try:
+            require_own(storage)
+            share_files(home)
+        except TidemillError as error:
+            raise TidemillError(
+                f"The state has moved, but not the files, which `tidemill up` in this folder will carry over. {error}"
+            ) from None
         return Run.objects.count()
 
 

@@ -11,6 +11,8 @@ from typing import BinaryIO, NamedTuple
 from tidemill.home import Home
 
 VARIABLE = "TIDEMILL_STORAGE_URL"
+# A file at the top of a shared storage, which says whose it is.
+MARK = "tidemill-state.txt"
 
 
 class Entry(NamedTuple):
@@ -72,6 +74,15 @@ class Storage:
 
     def trim(self) -> None:
         """Drops the copies that this host no longer needs. Cheap enough to call often."""
+
+    def read_mark(self) -> str | None:
+        found = self.read(self.home.state / MARK)
+        return None if found is None else found.decode(errors="replace").strip()
+
+    def write_mark(self, text: str) -> None:
+        (path := self.local(self.home.state / MARK)).parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(f"{text}\n")
+        self.put(path)
 
     def check(self) -> None:
         """Raises an error that names the fix, unless files can be written, read and removed."""

@@ -10,7 +10,7 @@ from urllib.parse import unquote, urlsplit
 
 from tidemill.core.errors import BadInput, TidemillError, Unreachable
 from tidemill.home import Home, flush
-from tidemill.storage.base import VARIABLE, Entry, entries_in, opened
+from tidemill.storage.base import MARK, VARIABLE, Entry, entries_in, opened
 
 DRAFT = ".tidemill-"
 
@@ -39,7 +39,7 @@ class Mount:
 
     def upload(self, file: Path, key: str) -> None:
         target = self._root / key
-        with self._explained(f"write {key}"):
+        with self._explained("write", key):
             made = [folder for folder in target.parents if not folder.exists()]
             with replacing(target) as draft:
                 shutil.copyfile(file, draft)
@@ -47,31 +47,35 @@ class Mount:
                 flush(entry.parent)
 
     def download(self, key: str, file: Path) -> None:
-        with self._explained(f"read {key}"), suppress(FileNotFoundError):
+        with self._explained("read", key), suppress(FileNotFoundError):
             shutil.copyfile(self._root / key, file)
             return
         raise FileNotFoundError(key)
 
     @contextmanager
     def open(self, key: str) -> Iterator[BinaryIO | None]:
-        with self._explained(f"read {key}"), opened(self._root / key) as file:
+        with self._explained("read", key), opened(self._root / key) as file:
             yield file
 
     def entries(self, key: str) -> list[Entry]:
-        with self._explained(f"list {key}"):
+        with self._explained("list", key):
             return [entry for entry in entries_in(self._root / key) if not entry.name.startswith(DRAFT)]
 
     def remove(self, key: str) -> None:
         path = self._root / key
-        with self._explained(f"remove {key}"), suppress(FileNotFoundError):
+        with self._explained("remove", key), suppress(FileNotFoundError):
             shutil.rmtree(path) if path.is_dir() else path.unlink()
 
     @contextmanager
-    def _explained(self, doing: str) -> Iterator[None]:
+    def _explained(self, doing: str, key: str) -> Iterator[None]:
         try:
+            if (
+                "/" in key
+            ):  # with the mount gone, its files would seem to be missing, and new ones go to this host's disk
+                (self._root / MARK).stat()
             yield
         except OSError as error:
-            text = f"The storage at {self._root} cannot {doing}: {error.strerror or error}."
+            text = f"The storage at {self._root} cannot {doing} {key}: {error.strerror or error}."
             if isinstance(error, PermissionError):
                 raise TidemillError(f"{text} Let the user that runs Tidemill write there.") from None
             raise Unreachable(f"{text} Check that it is mounted, and {VARIABLE}.") from None

@@ -9,6 +9,7 @@ from tidemill.spec.connections.base import WAREHOUSE
 from tidemill.steps.sharing import share_files
 from tidemill.storage import storage_of
 from tidemill.store.hosts import live_hosts, require_same_key
+from tidemill.store.marking import require_own
 from tidemill.store.models import Connection
 
 EMBEDDED = (
@@ -22,6 +23,7 @@ def check_setup(home: Home) -> None:
     storage = storage_of(home)
     storage.check()
     require_same_key()
+    require_own(storage)
     share_files(home)
     others = [host for host in live_hosts() if (host.machine, host.folder) != (socket.gethostname(), str(home.project))]
     if not (others or cluster.broker_url()):

@@ -26,6 +26,8 @@ class Counter(models.Model):
     RUN = "run"
     # The newest leader's token. A leader whose own is older may write nothing.
     LEASE = "lease"
+    # A random number that stands for this state, and whether the shared storage has been marked with it.
+    STATE, MARKED = "state", "marked"
 
     name = models.TextField(primary_key=True)
     value = models.BigIntegerField()
