@@ -58,7 +58,9 @@ def test_after_any_changes_inside_the_lookback_it_equals_a_full_rebuild(shop, ki
                     }[verb]
                 )
             shop.do("; ".join(script))
-            assert shop.build(trigger="schedule").detail.startswith("Replaced")
+            built = shop.build(trigger="schedule")
+            # On PostgreSQL it goes by the rows, which these changes may leave as they were.
+            assert built.detail.startswith("Replaced") or (shop.on_postgres and built.skipped)
             assert shop.rows("select * from sales.daily order by 1") == shop.rows(f"{DAILY} order by 1")
 
     check()
