@@ -3,7 +3,6 @@
 from tidemill.connectors.workspace import Workspace as Runtime
 from tidemill.store.database import current_home
 from tidemill.store.marking import state_id
-from tidemill.store.marking import state_id
 from tidemill.store.models import Workspace
 from tidemill.store.vault import unseal
 
@@ -31,6 +30,5 @@ def runtime_of(workspace: Workspace) -> Runtime:
         model_data=dict(workspace.models.order_by("id").values_list("name", "resolved")),
         guarded=list(workspace.connections.filter(guarded=True).values_list("name", flat=True)),
         secrets=[secret for opened in connections.values() for secret in opened["secrets"]],
-        identity=f"{state_id()} {workspace.id}",
     )
     return runtime
