@@ -90,3 +90,10 @@ def _is_allowed(target: object) -> bool:
         return isinstance(target, tuple) and not is_barred(target[0])
     except ValueError:
         return False
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"

@@ -9,11 +9,13 @@ from typing import TYPE_CHECKING, Any, Literal, cast
 
 import msgspec
 
+from tidemill.connectors.clone import OWN, is_foreign
 from tidemill.connectors.outboxes.local import LocalOutbox
-from tidemill.core.errors import NotFound, TidemillError, suggest
+from tidemill.core.errors import Forbidden, NotFound, TidemillError, suggest
 from tidemill.core.masking import Masker
 from tidemill.home import Home, in_development
 from tidemill.spec.connections.base import WAREHOUSE, Connection, Use, parse_connection
+from tidemill.spec.connections.files import Files
 from tidemill.spec.models import Model
 from tidemill.storage import storage_of
 
@@ -87,6 +89,13 @@ class Workspace(msgspec.Struct, dict=True):
             raise NotFound(f"'{name}' is of kind {connection.kind}, which cannot be used as a {use}.")
         if use == "outbox" and in_development():
             return LocalOutbox(name, self.home)
+        if use != "source" and is_foreign(name, connection, self.home):
+            if use != "folder":
+                raise Forbidden(
+                    f"TIDEMILL_DEV is set, and '{name}' is on another machine, where a clone must change nothing. "
+                    f"Point it at a database on this one or, if that one is the clone's own, set {OWN}={name}."
+                )
+            connection = Files(path=str(self.home.outbox / name))
         if name in self.guarded and connection.kind == "postgres":
             from tidemill.connectors.postgres.confined import confined_url
 

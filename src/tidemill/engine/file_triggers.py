@@ -5,6 +5,7 @@ import time
 
 from django.db import transaction
 
+from tidemill.connectors.clone import is_foreign
 from tidemill.core.errors import TidemillError
 from tidemill.core.states import JobState, Trigger
 from tidemill.engine.duty import LONGEST_REST, Duty
@@ -44,6 +45,8 @@ class FileTriggers(Duty):
 
     def _look(self, workspace: Workspace, job_id: int, trigger: FileTrigger) -> None:
         runtime = runtime_of(workspace)
+        if is_foreign(trigger.source, runtime.connection(trigger.source), runtime.home):
+            return
         try:
             files = runtime.connect(trigger.source, "folder").list(trigger.path)
         except (TidemillError, OSError) as error:

@@ -9,6 +9,7 @@ from urllib.parse import quote
 
 import httpx
 
+from tidemill.connectors.clone import OWN, is_foreign
 from tidemill.connectors.rest.client import Client, Reply
 from tidemill.core.errors import TidemillError, Unreachable
 from tidemill.spec.connections.apis import Rest
@@ -21,7 +22,10 @@ ACCEPTED = 202
 
 
 def run(step: HttpStep, context: Context) -> Result:
-    with closing(_Exchange(step.http, context)) as exchange:
+    name, definition = _target(step.http, context)
+    if is_foreign(name, definition, context.workspace.home):
+        return Result(skipped=f"Not sent, since TIDEMILL_DEV is set. If '{name}' is the clone's own, name it in {OWN}")
+    with closing(_Exchange(step.http, name, definition, context)) as exchange:
         if (state := context.order.resume) is None:
             return exchange.hand_over()
         if context.order.abandon:
@@ -31,19 +35,22 @@ def run(step: HttpStep, context: Context) -> Result:
         return exchange.ask(step.http.poll, state)
 
 
+def _target(http: Http, context: Context) -> tuple[str, Rest]:
+    if not http.connection:
+        url = httpx.URL(http.url)
+        return url.host, Rest(url=f"{url.scheme}://{url.netloc.decode()}")
+    definition = context.workspace.connection(http.connection)
+    assert isinstance(definition, Rest)
+    return http.connection, definition
+
+
 class _Exchange:
-    def __init__(self, http: Http, context: Context) -> None:
+    def __init__(self, http: Http, name: str, definition: Rest, context: Context) -> None:
         self._http, self._context = http, context
-        if http.connection:
-            definition = context.workspace.connection(http.connection)
-            assert isinstance(definition, Rest)
-        else:
-            url = httpx.URL(http.url)
-            definition = Rest(url=f"{url.scheme}://{url.netloc.decode()}")
         definition = definition.model_copy(update={"headers": definition.headers | http.headers})
         # One try only: sent twice, the work might be done twice. The step's `retries` decide that.
         trust = context.workspace.trust(http.connection)
-        self._client = Client(http.connection or httpx.URL(http.url).host, definition, trust, patient=False)
+        self._client = Client(name, definition, trust, patient=False)
 
     def close(self) -> None:
         self._client.close()

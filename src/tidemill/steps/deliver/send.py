@@ -7,12 +7,8 @@ from pathlib import Path, PurePosixPath
 from zoneinfo import ZoneInfo
 
 from tidemill.connectors.files.folder import Folder
-from tidemill.connectors.files.local import LocalFolder
 from tidemill.connectors.outboxes import Outbox
-from tidemill.connectors.workspace import Workspace
 from tidemill.core.errors import TidemillError
-from tidemill.home import in_development
-from tidemill.spec.connections.files import Files
 from tidemill.spec.deliver import RENDER, SaveStep, SendStep
 from tidemill.steps.context import Context
 from tidemill.steps.deliver.letter import LETTER, Letter
@@ -44,20 +40,11 @@ def save(step: SaveStep, context: Context) -> Result:
     if not (file := _rendered(context)):
         return NOTHING
     path = _path(step.recipient.path or "", file, context)
-    with file.open("rb") as source, _folder(step.recipient.via, context.workspace).write(path) as target:
+    folder: Folder = context.workspace.connect(step.recipient.via, "folder")
+    with file.open("rb") as source, folder.write(path) as target:
         shutil.copyfileobj(source, target, 1 << 20)
     context.log(detail := f"Wrote {path} to {step.recipient.via}")
     return Result(detail=detail)
-
-
-def _folder(name: str, workspace: Workspace) -> Folder:
-    if in_development():
-        home, path = workspace.home, getattr(workspace.connection(name), "path", None)
-        # Any folder outside the project may be one that people read.
-        if not (path and (home.project / Path(path).expanduser()).resolve().is_relative_to(home.project)):
-            return LocalFolder(name, Files(path=str(home.outbox / name)), workspace)
-    folder: Folder = workspace.connect(name, "folder")
-    return folder
 
 
 def _rendered(context: Context) -> Path | None:
