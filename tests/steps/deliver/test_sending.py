@@ -46,6 +46,20 @@ def test_a_mail_has_a_table_a_chart_a_text_part_and_the_file_and_stays_text(mill
     assert file.get_content() == '\ufeff"name","amount"\n"Zoë <script>",1200.50\n"東京",-3.00\n'
 
 
+@pytest.mark.parametrize(
+    ("sender", "written"),
+    [
+        ("Bücher <r@bücher.example>", ("Bücher", "r@xn--bcher-kva.example")),
+        ('"Data, Inc." <r@example.com>', ("Data, Inc.", "r@example.com")),
+    ],
+)
+def test_a_sender_is_written_as_mail_programs_read_it(mill, sender, written):
+    with mail_server() as inbox:
+        send(mill, {"url": inbox.url, "sender": sender})
+    [address] = inbox.messages[0]["From"].addresses
+    assert (address.display_name, address.addr_spec) == written
+
+
 def test_starttls_and_sign_in(mill):
     authority = trustme.CA()
     authority.cert_pem.write_to_path(mill.folder / "ca.pem")

@@ -1,26 +1,26 @@
 """Mail, by SMTP."""
 
-import ipaddress
 import mimetypes
 import smtplib
 import ssl
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from email import policy
+from email.headerregistry import Address
 from email.message import EmailMessage, MIMEPart
-from email.utils import formatdate
+from email.utils import formatdate, parseaddr
 from typing import cast
 from urllib.parse import unquote, urlsplit
 
-from tidemill.connectors.addresses import guard
+from tidemill.connectors.addresses import guard, is_loopback
 from tidemill.connectors.outboxes import Message
 from tidemill.connectors.workspace import Workspace
 from tidemill.core.errors import OutcomeUnknown, TidemillError, Unreachable
 from tidemill.spec.connections.messaging import Smtp, check_address
 
 TIMEOUT = 30
-# After the message: a server may scan it before it answers.
-ANSWER_TIMEOUT = 120
+# For sending the message, and again for the answer: a server may scan it first. Giving up leaves the outcome unknown.
+ANSWER_TIMEOUT = 240
 # Base64 in lines, and room for the text.
 ENCODED, ROOM = 1.37, 200_000
 
@@ -50,7 +50,9 @@ class Mail:
         rules = (policy.SMTPUTF8 if international else policy.SMTP).clone(cte_type="7bit")
         content = self._compose(message, recipient, rules).as_bytes()
         with self._session() as smtp:
-            self._expect(smtp.mail(sender, ["SMTPUTF8"] if international else []), f"the sender {sender}")
+            self._expect(
+                smtp.mail(sender, ["SMTPUTF8", "BODY=8BITMIME"] if international else []), f"the sender {sender}"
+            )
             self._expect(smtp.rcpt(recipient), address)
             if smtp.sock:
                 smtp.sock.settimeout(ANSWER_TIMEOUT)
@@ -67,8 +69,10 @@ class Mail:
 
     def _compose(self, message: Message, recipient: str, rules: "policy.EmailPolicy[EmailMessage]") -> EmailMessage:
         mail = EmailMessage(rules)
-        domain = _in_ascii(check_address(self._definition.sender)).rpartition("@")[2]
-        mail["From"], mail["To"], mail["Date"] = self._definition.sender, recipient, formatdate()
+        user, _, domain = _in_ascii(check_address(self._definition.sender)).rpartition("@")
+        # In parts, or a domain that is not ASCII would be written as an encoded word, which is no address.
+        mail["From"] = Address(parseaddr(self._definition.sender)[0], user, domain)
+        mail["To"], mail["Date"] = recipient, formatdate()
         # The space keeps a title from being read as an encoded word, which could hide a line break.
         mail["Subject"] = " ".join(message.subject.replace("=?", "= ?").split())
         mail["Message-ID"], mail["Auto-Submitted"] = f"<{message.id}@{domain}>", "auto-generated"
@@ -146,13 +150,6 @@ class Mail:
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
         return context
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
 
 
 def _in_ascii(address: str) -> str:
