@@ -1,7 +1,9 @@
 """A shell step."""
 
 import os
+import re
 import select
+import shutil
 import signal
 import subprocess
 from collections import deque
@@ -13,7 +15,14 @@ from tidemill.steps.context import Context
 from tidemill.steps.log import Lines
 from tidemill.steps.order import Result
 
-HINTS = {126: " Make the file executable, with chmod +x.", 127: " Check the command's name and the PATH."}
+HINTS = {
+    126: " Make the file executable, with chmod +x.",
+    127: " Check the command's name and the PATH.",
+    128 + signal.SIGPIPE: " A command in a pipeline stopped reading. If it is meant to, start with: set +o pipefail;",
+}
+PIPE = re.compile(r"(?<!\|)\|(?!\|)")
+# These leave once they have seen enough, and the command before them then fails.
+STOPS_READING = re.compile(r"(?<!\|)\|\s*(head\b|grep\s+(-\w+\s+)*-\w*[qm])")
 PIPE_BYTES = 1 << 16
 
 
@@ -29,7 +38,7 @@ def run(step: ShellStep, context: Context) -> Result:
 
     process = subprocess.Popen(
         # In a script of several lines, each must succeed.
-        ["/bin/sh", "-ec" if "\n" in step.shell.strip() else "-c", step.shell],
+        [*_shell(step.shell), "-ec" if "\n" in step.shell.strip() else "-c", step.shell],
         cwd=context.workspace.project,
         env=os.environ | {f"TIDEMILL_{name.upper()}": value for name, value in variables.items()},
         stdin=subprocess.DEVNULL,
@@ -45,6 +54,14 @@ def run(step: ShellStep, context: Context) -> Result:
         said = f": {context.workspace.mask(last[0])[-500:]}" if last else "."
         raise TidemillError(f"The command {how}{said}{HINTS.get(status, '')}")
     return Result()
+
+
+def _shell(script: str) -> list[str]:
+    """Or `pg_dump | gzip` would succeed with half a dump."""
+    if not PIPE.search(script) or STOPS_READING.search(script):
+        return ["/bin/sh"]
+    # Debian's sh has no pipefail. The other option makes bash's echo read backslashes as that one's does.
+    return [*([bash, "-O", "xpg_echo"] if (bash := shutil.which("bash")) else ["/bin/sh"]), "-o", "pipefail"]
 
 
 def _relay(process: subprocess.Popen[bytes], lines: Lines) -> None:
