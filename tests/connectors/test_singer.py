@@ -15,8 +15,8 @@ FIRST, SECOND = {"id": 1, "ssn": "078-05-1120", "price": "19.99"}, {"id": 900719
 
 @pytest.fixture
 def sync(mill):
-    def sync(records, fail=False, command=TAP, **options):
-        config = {"records": records, "fail": fail, "api_key": "not-a-real-key"}
+    def sync(records, fail=False, command=TAP, prefix="", **options):
+        config = {"records": records, "fail": fail, "prefix": prefix, "api_key": "not-a-real-key"}
         job = {"sync": {"from": "shop", "tables": {"orders": options}}}
         connection = {"kind": "singer", "command": command, "config": config}
         mill.define(json.dumps({"connections": {"shop": connection}, "jobs": {"j": job}}))
@@ -42,6 +42,12 @@ def test_state_moves_only_with_the_rows(sync, mill):
     assert sync([FIRST, SECOND], mode="append").rows == 1
     assert sync([FIRST, SECOND], mode="append").rows == 0
     assert len(mill.sql("from raw.orders")) == 2
+
+
+def test_records_that_come_under_another_name_are_not_passed_over(sync):
+    with pytest.raises(TidemillError, match="asked for 'orders', but sent the records of public_orders"):
+        sync([FIRST, SECOND], prefix="public_", mode="append")
+    assert sync([FIRST, SECOND], mode="append").rows == 2
 
 
 def test_replace_starts_without_state(sync):

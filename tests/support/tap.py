@@ -28,7 +28,7 @@ if given.discover:
 for stream in given.catalog.get("streams", []):
     selected = {tuple(item["breadcrumb"][1:]) for item in stream["metadata"] if item["metadata"]["selected"]}
     if () in selected:
-        name = stream["stream"]
+        name = given.config.get("prefix", "") + stream["stream"]
         print(f"INFO Syncing {name} with {sorted(key[0] for key in selected if key)}", file=sys.stderr)
         say(type="SCHEMA", stream=name, schema=stream["schema"], key_properties=["id"])
         for record in given.config["records"]:

@@ -66,7 +66,7 @@ class SingerSource:
         pass
 
     def _records(self, messages: Iterator[Json], names: set[str], session: Session) -> Iterator[list[Any]]:
-        fetch, others, found = session.fetch, set(), False
+        fetch, others, found, astray = session.fetch, set(), False, False
         for message in messages:
             kind = str(message.get("type")).upper()
             if kind == "STATE":
@@ -75,7 +75,9 @@ class SingerSource:
                     fetch.state["tap"] = encoder.encode(message.get("value")).decode()
             elif message.get("stream") not in names:
                 others.add(str(message.get("stream")))
+                astray = astray or kind == "RECORD"
             elif kind == "RECORD" and isinstance(message.get("record"), dict):
+                found = True
                 yield [message["record"]]
             elif kind == "SCHEMA":
                 found = True
@@ -85,6 +87,11 @@ class SingerSource:
                 raise TidemillError(f"The tap of '{self._name}' sent a {kind} without a record. Turn off its batching.")
         if not found and self._definition.catalog == "none":
             raise TidemillError(f"'{self._name}' sent no stream '{min(names)}'. {suggest(min(names), others)}")
+        if not found and astray:  # its state would move past rows that were never loaded
+            raise TidemillError(
+                f"The tap of '{self._name}' was asked for '{min(names)}', but sent the records of "
+                f"{', '.join(sorted(others))}. Turn off any setting that renames its streams."
+            )
 
     def _messages(self, fetch: Fetch[SingerTable], inputs: Json) -> Generator[Json, None, None]:
         with self._tap(fetch.report, inputs) as output:
