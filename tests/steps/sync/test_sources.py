@@ -223,6 +223,16 @@ def test_a_type_made_after_the_first_sync_is_read(pg):
     assert pg.rows() == [(1, "fine", '["fine"]')]
 
 
+def test_a_server_on_windows_is_not_asked_for_a_check_that_it_would_refuse(pg):
+    pg.do(
+        "create function public.version() returns text return 'PostgreSQL 16.4, compiled by Visual C++ build 1940'",
+        f"alter database {pg.session.info.dbname} set search_path = public, pg_catalog",
+    )
+    pg.define(query="select current_setting('client_connection_check_interval') as every")
+    pg.run()
+    assert pg.rows() == [("0",)]
+
+
 def test_names_stay_names(each_source):
     sync, name = each_source, 'it\'s "50%" $slot; `x`'
     quoted = "`" + name.replace("`", "``") + "`" if sync.connections["db"]["kind"] == "mysql" else quote(name)

@@ -12,7 +12,7 @@ from adbc_driver_postgresql import dbapi
 
 from tidemill.connectors.postgres import transfer
 from tidemill.connectors.postgres.script import words
-from tidemill.connectors.postgres.source import LOST, PATIENCE
+from tidemill.connectors.postgres.source import LOST, PATIENCE, POSSIBLE
 from tidemill.core.errors import Forbidden, Interrupted, TidemillError, Unreachable
 from tidemill.warehouse.arrow import rows
 from tidemill.warehouse.protocol import CANCELLED, READS_ONLY, TOO_SLOW, Data, SqlError, literal, quote
@@ -23,7 +23,7 @@ SETTINGS = """
         ('client_connection_check_interval', '500ms'), ('standard_conforming_strings', 'on'),
         ('client_encoding', 'UTF8'), ('client_min_messages', 'error'), ('TimeZone', {}), ('DateStyle', 'ISO'),
         ('default_transaction_isolation', 'read committed')
-    ) as settings (name, value) where current_setting(name, true) is not null"""
+    ) as settings (name, value) where {}"""
 PROBLEM = re.compile(r"(?:ERROR|FATAL):  (.*?)(?:\n\nQuery was: |\n?\. SQLSTATE: |$)", re.DOTALL)
 
 
@@ -41,7 +41,7 @@ class Link:
                 raise Unreachable(f"'{name}' did not answer: {cause}. Check that the server is up.") from None
             raise TidemillError(f"'{name}' refused: {cause}. Check the user, password and database.") from None
         self._cursor = self._connection.cursor()
-        self.run(SETTINGS.format(literal(timezone)))
+        self.run(SETTINGS.format(literal(timezone), POSSIBLE))
 
     def run(self, sql: str) -> int:
         """Returns the rows that the last statement changed, or a negative number."""

@@ -29,12 +29,15 @@ SETTLED = """
     select least(now(), min(xact_start)) from pg_stat_get_activity(null)
     where datid = (select oid from pg_database where datname = current_database())
       and backend_type = 'client backend'"""
-SETTINGS = """
+# A server refuses the check where its system cannot make it, as on Windows.
+POSSIBLE = """current_setting(name, true) is not null
+    and (name != 'client_connection_check_interval' or version() like '%linux%')"""
+SETTINGS = f"""
     select set_config(name, value, true) from (values
         ('client_connection_check_interval', '1s'), ('standard_conforming_strings', 'on'),
         ('client_encoding', 'UTF8'), ('extra_float_digits', '3'), ('intervalstyle', 'postgres'), ('jit', 'off'),
         ('idle_in_transaction_session_timeout', '0')
-    ) as settings (name, value) where current_setting(name, true) is not null"""
+    ) as settings (name, value) where {POSSIBLE}"""
 COLUMNS = """
     select a.attname::text,
         case when t.typtype = 'd' then format_type(t.typbasetype, t.typtypmod) else format_type(t.oid, a.atttypmod) end,
