@@ -27,6 +27,20 @@ def test_a_diamond_fires_once():
     assert [run.after for run in day.history("bottom")] == ["right"]
 
 
+def test_a_job_that_is_never_idle_says_what_it_keeps_from_starting():
+    day = Rehearsal()
+    day.save("sync", cron="* * * * *")
+    day.save("marts", after="sync")
+    for _ in range(4):
+        day.wait("3m")
+        day.end("sync")
+    warned = [run.warnings for run in day.history("sync") if run.started and run.ended]
+    assert ([len(each) for each in warned], day.notices) == ([0, 0, 1, 1], ["overrun"])
+    assert "what follows it cannot start: marts." in warned[-1][0]
+    assert day.end("sync").run.warnings == []
+    assert day.busy == ["marts"]
+
+
 def test_nothing_is_built_on_half_its_inputs():
     day = diamond()
     failed = day.fail("left").run

@@ -74,3 +74,13 @@ jobs:
         until(lambda: len(inbox.messages) == 3 and monitor.requests)
     assert sorted(inbox.subjects) == ["[main] m.old is stale", "[main] slow is past due", "[main] source is stale"]
     assert [request.path for request in monitor.requests] == ["/ping"]
+
+
+def test_a_follower_that_is_due_is_at_risk_when_what_would_set_it_off_fails(project):
+    with mail_server() as inbox:
+        define(project, inbox.url, JOBS.replace("after: marts,", "after: marts, due: 30m,"), failure_alerts=False)
+        project("run", "load", status=1)
+        project.up()
+        until(lambda: inbox.messages)
+    assert inbox.subjects == ["[main] report is at risk"]
+    assert "but it follows load, which failed" in " ".join(inbox.messages[0].get_content().split())

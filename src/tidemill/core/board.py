@@ -15,7 +15,7 @@ from tidemill.core.clock import GRACE, next_tick, wall_time
 from tidemill.core.dispatch import FOR_A_WORKER
 from tidemill.core.family import Family
 from tidemill.core.flow import Flow
-from tidemill.core.health import record_health
+from tidemill.core.health import note_overrun, record_health
 from tidemill.core.records import Changes, Job, Outcome, Run, Step
 from tidemill.core.slots import WHY_IDLE, SlotKeeper, follow_up, interval_start, new_run
 from tidemill.core.states import ACTIVE, GOOD, Cause, JobState, Status, Trigger
@@ -347,6 +347,7 @@ class Board:
         elif run.trigger is Trigger.PROBE:
             job.probe_at = job.probe_at and now + GRACE
         if run.started and run.status in GOOD and run.sets_off:
+            note_overrun(run, self.family.followers.get(job, ()), self.changes)
             for follower in self.family.followers.get(job, ()):
                 follower.owed_to = job.name
                 self.changes.jobs[follower] = None

@@ -1,12 +1,14 @@
 """What a run's end means for its job: suspension and recovery."""
 
+from collections.abc import Iterable
 from datetime import datetime, timedelta
 
 from tidemill.core.clock import backoff
-from tidemill.core.records import Changes, Notice, Run
+from tidemill.core.records import Changes, Job, Notice, Run
 from tidemill.core.states import GOOD, Cause, JobState, Status, Trigger
 
 LONGEST_PROBE_WAIT = timedelta(minutes=30)
+OVERRUNS, REMIND_EVERY = 3, 20
 
 
 def record_health(run: Run, now: datetime, changes: Changes) -> None:
@@ -36,6 +38,20 @@ def record_health(run: Run, now: datetime, changes: Changes) -> None:
     if job.state is JobState.SUSPENDED and job.outage:
         probes = max(job.failures - job.plan.suspend_after, 0)
         job.probe_at = now + backoff(max(job.plan.retry_delay, timedelta(seconds=1)), probes + 1, LONGEST_PROBE_WAIT)
+
+
+def note_overrun(run: Run, followers: Iterable[Job], changes: Changes) -> None:
+    """A job that is never idle never sets its followers off, and nothing fails."""
+    job = run.job
+    job.overruns = job.overruns + 1 if any(each.open for each in job.runs) else 0
+    if job.overruns >= OVERRUNS and (names := [each.name for each in followers if not each.idle]):
+        text = (
+            f"{job.name} is due again before it ends, so what follows it cannot start: {', '.join(names)}. "
+            "Start it less often, or give those a schedule of their own."
+        )
+        run.warnings.append(text)
+        if job.overruns % REMIND_EVERY == OVERRUNS:
+            changes.notices.append(Notice("overrun", run, text))
 
 
 def _later_slot(run: Run, now: datetime) -> datetime | None:

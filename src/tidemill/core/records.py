@@ -62,6 +62,8 @@ class Job:
     # Its runs that have not ended, oldest first. Only the first can have steps.
     runs: deque["Run"] = field(default_factory=deque)
     wake: datetime | None = None
+    # How many runs in a row have ended with the next already waiting.
+    overruns: int = 0
 
     @property
     def plan(self) -> Plan:
@@ -204,7 +206,7 @@ class Slots:
 class Notice:
     """Something that people should hear about."""
 
-    kind: Literal["failed", "suspended", "recovered", "budget_warning", "budget_spent"]
+    kind: Literal["failed", "suspended", "recovered", "overrun", "budget_warning", "budget_spent"]
     run: Run
     text: str
 

@@ -9,12 +9,15 @@ from django.utils import timezone
 from tidemill.core.clock import wall_time
 from tidemill.core.durations import format_duration
 from tidemill.core.errors import TidemillError
-from tidemill.core.states import Status
+from tidemill.core.forecast.estimate import Forecast
+from tidemill.core.graph import reach
+from tidemill.core.states import JobState, Status
 from tidemill.engine.duty import LONGEST_REST, Duty
 from tidemill.spec.checks import Freshness
 from tidemill.store.alerts import raise_alert
 from tidemill.store.forecast.outlook import forecasts
 from tidemill.store.models import Job, Run, Workspace
+from tidemill.store.queries.glances import glance_at
 from tidemill.store.queries.jobs import jobs_of
 from tidemill.store.runtime import runtime_of
 
@@ -56,7 +59,10 @@ class Lookout(Duty):
             return
         self._risks_seen[workspace.id] = failed, now + RISKS_EVERY
         zone = workspace.limits.timezone
-        for answer in forecasts(workspace, patience=None):
+        answers = forecasts(workspace, patience=None)
+        if failed:
+            _not_set_off(workspace, answers, now)
+        for answer in answers:
             if answer.at_risk and answer.due and now < answer.due < now + WARN_AHEAD and answer.cause:
                 lines = [
                     f"{answer.job} is due at {wall_time(answer.due, zone)}, and will probably miss that.",
@@ -69,6 +75,31 @@ class Lookout(Duty):
                     answer.due.astimezone(ZoneInfo(zone)).date(),
                 )
                 raise_alert(workspace, now, "at_risk", answer.job, f"{answer.job} is at risk", text, day=day)
+
+
+def _not_set_off(workspace: Workspace, answers: list[Forecast], now: datetime) -> None:
+    """A follower has no slot. It would have been due so long after the failure of a job that it follows."""
+    jobs, zone = glance_at(workspace), workspace.limits.timezone
+    after = {name: job.sketch.after for name, job in jobs.items()}
+    for answer in answers:
+        if not after.get(answer.job) or jobs[answer.job].sketch.schedule:
+            continue
+        failed = [name for name in reach(after, after[answer.job]) if jobs[name].last_status == Status.FAILED]
+        if not failed or jobs[answer.job].state is not JobState.ACTIVE:
+            continue
+        allowed = jobs_of(workspace).get(name=answer.job).current.plan.due
+        last_runs = jobs_of(workspace).filter(name__in=failed).values("last_run")
+        run = Run.objects.filter(id__in=last_runs, status=Status.FAILED).order_by("ended").first()
+        if allowed is None or not (run and run.ended):
+            continue
+        due = run.ended + allowed
+        if now - run.ended < WARN_AHEAD and not (answer.expected and answer.expected <= due):
+            text = (
+                f"{answer.job} would have been due at {wall_time(due, zone)}, but it follows {run.job.name}, which "
+                "failed. Nothing starts it until that job is retried or runs again."
+            )
+            day = due.astimezone(ZoneInfo(zone)).date()
+            raise_alert(workspace, now, "at_risk", answer.job, f"{answer.job} is at risk", text, run=run.id, day=day)
 
 
 def _late_runs(now: datetime) -> None:

@@ -11,6 +11,8 @@ from tidemill.spec.workspace import Settings
 from tidemill.store.models import Alert, Workspace
 from tidemill.store.wakeup import Activity
 
+SUBJECTS = {"failed": "failed", "suspended": "is suspended", "recovered": "has recovered", "overrun": "is never idle"}
+
 
 def raise_alert(
     workspace: Workspace,
@@ -44,7 +46,6 @@ def alert_on(notice: Notice, workspace: Workspace, now: datetime) -> None:
         # Raising the budget and reaching it again is news; the same limit is not.
         month, limit = month_of(now, workspace.limits.timezone), str(workspace.limits.budget)
         return raise_alert(workspace, now, notice.kind, limit, subject, notice.text, day=month)
-    if not workspace.definition.get("failure_alerts", True) and notice.kind != "suspended":
+    if not workspace.definition.get("failure_alerts", True) and notice.kind in ("failed", "recovered"):
         return None
-    what = {"failed": "failed", "suspended": "is suspended", "recovered": "has recovered"}[notice.kind]
-    return raise_alert(workspace, now, notice.kind, job, f"{job} {what}", notice.text, run=run)
+    return raise_alert(workspace, now, notice.kind, job, f"{job} {SUBJECTS[notice.kind]}", notice.text, run=run)
