@@ -60,6 +60,23 @@ def test_a_backup_made_during_runs_is_consistent(project, shop, elsewhere, tmp_p
     assert "Stop it" in project("restore", tmp_path / "all.tar", "--force", status=2).stderr
 
 
+def test_a_warehouse_elsewhere_goes_back_to_the_restored_models(project, postgres_url, tmp_path):
+    def model(n):
+        project.define(f"""
+            connections: {{warehouse: {{kind: postgres, url: "{postgres_url}"}}}}
+            models: {{m.it: {{sql: select {n} as n}}}}
+        """)
+
+    model(1)
+    assert "scripts and .env are not in it" in project("backup", tmp_path / "all.tar").stdout
+    model(2)
+    project("apply")
+    assert project.json("sql", "select n from m.it") == [{"n": 2}]
+    model(1)
+    project("restore", tmp_path / "all.tar", "--force")
+    assert project.json("sql", "select n from m.it") == [{"n": 1}]
+
+
 def test_the_key_travels_only_when_asked_to(project, shop, elsewhere, tmp_path):
     project("run", "shop")
     project("backup", file := tmp_path / "all.tar")

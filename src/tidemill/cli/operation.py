@@ -30,6 +30,7 @@ def backup(
         raise BadInput(f"There is no folder {file.parent}. Make it, or name another.")
     back_up(actor, current_home(), file, with_key=with_key)
     say(f"Saved {file} ({file.stat().st_size / 10**6:,.1f} MB).")
+    say("The project's scripts and .env are not in it, and neither is any other database. Back those up too.")
     if with_key:
         say("It holds the key, so whoever has the file has every secret.")
     else:

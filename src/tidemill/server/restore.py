@@ -83,8 +83,11 @@ def settle_in(home: Home) -> list[str]:
     from tidemill.actions.actor import COMMAND_LINE
     from tidemill.actions.apply import apply_files, project_workspace
     from tidemill.actions.export import export_files
+    from tidemill.store.models import Counter
     from tidemill.store.sealed import locked_connections, reseal_plain_connections
 
+    # A warehouse elsewhere has seen later revisions of this state, and would keep their models in the place of ours.
+    Counter.objects.filter(name__in=(Counter.STATE, Counter.MARKED)).delete()
     COMMAND_LINE.audit(None, "restore", "instance")
     if (workspace := project_workspace()) and not (home.project / PROJECT_FILE).exists():
         export_files(COMMAND_LINE, workspace, home.project)

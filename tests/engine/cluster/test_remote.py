@@ -8,6 +8,7 @@ from tests.support.cluster import WAREHOUSE, Cluster
 from tests.support.programs import until
 from tests.support.project import is_alive, step
 from tidemill.engine.cluster.broker import Publisher
+from tidemill.warehouse.records import RECORDS
 
 PROJECT = f"""
 connections:
@@ -56,6 +57,14 @@ def test_a_named_queue_waits_for_its_worker_and_holds_up_nothing_else(pair):
     assert str(gpu.folder) in logs
     assert gpu.down() == 0
     assert gpu.processes() == []
+
+
+def test_hosts_with_different_folders_keep_one_list_of_models_in_the_warehouse(pair):
+    cluster, server, _ = pair
+    assert server.run("query")["status"] == "succeeded"
+    server.post("/sql", json={"sql": "select 1"})
+    rows = cluster.query(cluster.warehouse, f"select t::text from {RECORDS.sql} t")
+    assert sum("revision of" in row for (row,) in rows) == 1
 
 
 def test_a_log_is_live_on_another_host_and_a_cancel_reaches_the_step(pair):
