@@ -2,8 +2,8 @@
 
 usage: python benchmarks/soak.py [MINUTES]
 
-It prints a line every two minutes, and fails if a slot did not run. Each job keeps its latest 20 runs whatever its
-retention, so the disk levels off after 20 minutes.
+It prints a line every two minutes, and fails if a slot did not run. History is kept for a day at least, so runs are
+made to look older. Each job keeps its latest 20 whatever their age, so the disk levels off after 20 minutes.
 """
 
 import json
@@ -49,7 +49,13 @@ def definitions():
             f"report_{n}": EVERY_MINUTE | {"due": "1m", "deliver": report},
         }
     connections = {"drop": {"kind": "files", "path": "."}, "out": {"kind": "files", "path": "out"}}
-    return {"workspace": {"history": "2m"}, "connections": connections, "models": models, "jobs": jobs}
+    return {"workspace": {"history": "1d"}, "connections": connections, "models": models, "jobs": jobs}
+
+
+def age(project):
+    """As if two days had passed for all but the latest runs, and an hour since the last sweep."""
+    project.state("update store_run set ended = datetime('now', '-2 days') where ended < datetime('now', '-2 minutes')")
+    (project.folder / ".tidemill" / "swept").unlink(missing_ok=True)
 
 
 def usage(project):
@@ -87,6 +93,7 @@ def main(minutes):
             project.write("orders.csv", f"id,amount,note\n{rows}")
             found = project.state("select job_id, slot, status from store_run where slot is not null")
             slots |= {(job, slot): status for job, slot, status in found}
+            age(project)
             if minute % 2 == 0:
                 print("".join(f"{figure:8}" for figure in [minute, *usage(project)])[2:], flush=True)
         windows.close()

@@ -12,7 +12,6 @@ from django.utils import timezone
 from tidemill.core.errors import Unreachable
 from tidemill.engine.duty import LONGEST_REST, Duty
 from tidemill.home import Home
-from tidemill.spec.retention import DEFAULT_HISTORY
 from tidemill.storage import storage_of
 from tidemill.store import retention
 from tidemill.store.extracts import expire_extracts
@@ -78,19 +77,13 @@ def held_off(home: Home) -> Iterator[None]:
 
 def _expire(home: Home, synced: set[int]) -> None:
     swept = home.state / "swept"
-    sweep = not swept.exists() or not 0 <= time.time() - swept.stat().st_mtime < _sweep_every()
+    sweep = not swept.exists() or not 0 <= time.time() - swept.stat().st_mtime < SWEEP_EVERY
     jobs = set(Extract.objects.values_list("job", flat=True).distinct()) if sweep else synced
     for job in Job.objects.filter(id__in=jobs):
         expire_extracts(job, timezone.now())
     if sweep:
         retention.expire_history(timezone.now())
         swept.touch()
-
-
-def _sweep_every() -> float:
-    """More often where history is short, so that it never grows to several times what was asked for."""
-    shortest = min(map(retention.history_of, Workspace.objects.filter(deleted=False)), default=DEFAULT_HISTORY)
-    return min(max(shortest.total_seconds() / 2, LONGEST_REST), SWEEP_EVERY)
 
 
 def _erase_deleted(home: Home) -> None:

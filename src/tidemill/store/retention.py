@@ -1,7 +1,7 @@
 """Erases old history. What a job does next is in its own row and its bookmarks, which this never touches."""
 
 import time
-from datetime import datetime, timedelta
+from datetime import datetime
 from typing import Any
 
 from django.contrib.sessions.models import Session
@@ -21,13 +21,10 @@ REST = 0.02
 KEPT_RUNS = 20
 
 
-def history_of(workspace: Workspace) -> timedelta:
-    return parse_duration(kept) if (kept := workspace.definition.get("history")) else DEFAULT_HISTORY
-
-
 def expire_history(now: datetime) -> None:
     for workspace in Workspace.objects.filter(deleted=False):
-        cutoff = now - min(history_of(workspace), now - now.replace(1970, 1, 1))
+        kept = workspace.definition.get("history")
+        cutoff = now - min(parse_duration(kept) if kept else DEFAULT_HISTORY, now - now.replace(1970, 1, 1))
         for job in workspace.jobs.filter(deleted=False):
             _expire_runs(job, cutoff)
             delete_slots(job, cutoff)
