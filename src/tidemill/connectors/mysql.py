@@ -73,7 +73,7 @@ class MySqlSource(DatabaseSource):
 
     def __init__(self, name: str, definition: MySql, workspace: Workspace) -> None:
         self.name = name
-        self._url = urlsplit(definition.url)
+        self._url, self._tls = urlsplit(definition.url), definition.tls
         self._project = workspace.home.project
         self._guarded = name in workspace.guarded
 
@@ -82,21 +82,29 @@ class MySqlSource(DatabaseSource):
             return self._sign_in()
 
     def _sign_in(self) -> Any:
-        url, options = self._url, dict(parse_qsl(self._url.query))
-        authority = options.get("ssl_ca")
-        verify = authority or options.get("ssl") == "verify"
+        url = self._url
         return pymysql.connect(
             host=url.hostname,
             port=url.port or 3306,
             user=unquote(url.username or ""),
             password=unquote(url.password or "").encode(),
             database=unquote(url.path.lstrip("/")) or None,
-            ssl=ssl.create_default_context(cafile=authority and self._project / authority) if verify else None,
+            ssl=self._tls_context(),
             charset="utf8mb4",
             conv=ENCODERS,
             connect_timeout=10,
             init_command=SESSION,
         )
+
+    def _tls_context(self) -> ssl.SSLContext | None:
+        """Given one, the driver insists on TLS. Otherwise it takes TLS if that is offered."""
+        if self._tls == "preferred":
+            return None
+        authority = dict(parse_qsl(self._url.query)).get("ssl_ca")
+        context = ssl.create_default_context(cafile=authority and self._project / authority)
+        if self._tls == "required":
+            context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+        return context
 
     @cached_property
     def _session(self) -> Any:

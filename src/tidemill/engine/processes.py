@@ -42,7 +42,7 @@ def _mark_of(pid: int) -> str:
 
 def adopt_orphans(adopt: bool) -> bool:
     """While it does, every descendant of this process stays one. False where the system cannot do that."""
-    return sys.platform == "linux" and _LIBC.prctl(PR_SET_CHILD_SUBREAPER, ctypes.c_ulong(adopt), 0, 0, 0) == 0
+    return sys.platform == "linux" and not _LIBC.prctl(PR_SET_CHILD_SUBREAPER, ctypes.c_ulong(adopt), 0, 0, 0)
 
 
 def is_childless() -> bool:

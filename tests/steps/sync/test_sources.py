@@ -233,6 +233,19 @@ def test_a_server_on_windows_is_not_asked_for_a_check_that_it_would_refuse(pg):
     assert pg.rows() == [("0",)]
 
 
+def test_tls_that_a_mysql_url_asks_for_is_never_passed_over(my, monkeypatch):
+    monkeypatch.setattr(fetch, "PAUSES", ())
+    url = my.connections["db"]["url"]
+    for option in ("ssl-mode=REQUIRED", "sslMode=VERIFY_IDENTITY", "ssl=true", "ssl=verify"):
+        my.connections["db"]["url"] = f"{url}?{option}"
+        my.define(query="select 1 as n")
+        with pytest.raises(TidemillError, match="SSL is required"):
+            my.run()
+    my.connections["db"]["url"] = f"{url}?ssl-ca=ca.pem"
+    with pytest.raises(TidemillError, match="cannot honour 'ssl-ca'"):
+        my.define()
+
+
 def test_names_stay_names(each_source):
     sync, name = each_source, 'it\'s "50%" $slot; `x`'
     quoted = "`" + name.replace("`", "``") + "`" if sync.connections["db"]["kind"] == "mysql" else quote(name)

@@ -12,6 +12,12 @@ from tidemill.spec.connections.base import SECRET_PARAMETERS, Connection
 from tidemill.spec.sync import DatabaseTable, SyncTable
 
 REMOTE_OPTIONS = {"application_name", "channel_binding", "connect_timeout", "options", "password", "sslmode", "user"}
+Tls = Literal["preferred", "required", "verify"]
+MYSQL_TLS: dict[str, Tls] = {
+    **dict.fromkeys(("preferred", "prefer", "disabled", "disable", "false", "0"), "preferred"),
+    **dict.fromkeys(("required", "require", "true", "1"), "required"),
+    **dict.fromkeys(("verify", "verify_ca", "verify-ca", "verify_identity", "verify-full"), "verify"),
+}
 SPARK_OPTION = re.compile(r";([\w.-]+)=([^;\s]*)", re.ASCII)
 SPARK_URL = re.compile(
     rf"sc://(?P<host>[\w.-]+|\[[\da-fA-F:.]+\])(:(?P<port>\d{{1,5}}))?(/({SPARK_OPTION.pattern})*;?)?", re.ASCII
@@ -69,9 +75,32 @@ class MySql(Server):
 
     kind: Literal["mysql"] = "mysql"
 
+    @field_validator("url")
+    @classmethod
+    def _asks_for_known_tls(cls, url: str) -> str:
+        _tls_of(url)
+        return url
+
+    @property
+    def tls(self) -> Tls:
+        return _tls_of(self.url)
+
     @property
     def reaches_host(self) -> bool:
         return "ssl_ca" in dict(parse_qsl(urlsplit(self.url).query))
+
+
+def _tls_of(url: str) -> Tls:
+    """Each MySQL client spells it differently, and none of the spellings may be passed over."""
+    asked = set[Tls]()
+    for name, value in parse_qsl(urlsplit(url).query):
+        if name == "ssl_ca":
+            asked.add("verify")
+        elif re.fullmatch(r"(use)?(ssl|tls)([-_]?mode)?", name, re.I) and value.lower() in MYSQL_TLS:
+            asked.add(MYSQL_TLS[value.lower()])
+        elif re.search("ssl|tls|cert", name, re.I):
+            raise BadInput(f"Tidemill cannot honour '{name}'. Write ?ssl=required, ?ssl=verify or ?ssl_ca=FILE.")
+    return "verify" if "verify" in asked else "required" if "required" in asked else "preferred"
 
 
 class Spark(Connection):
