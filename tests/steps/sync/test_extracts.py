@@ -81,3 +81,18 @@ def test_a_large_extract_keeps_every_value_however_each_column_is_encoded(tmp_pa
     noise, _, kinds, number = map(described.row_group(0).column, range(4))
     assert (noise.compression, kinds.has_dictionary_page) == ("UNCOMPRESSED", True)
     assert (number.compression, number.has_dictionary_page) == ("SNAPPY", False)
+
+
+def test_random_text_is_stored_as_it_is_and_can_be_merged_into(mill):
+    random = Random(1)
+    rows = {n: f"x{random.randbytes(16).hex()}" for n in range(40_000)}
+    mill.define(
+        """
+        connections: {drop: {kind: files, path: .}}
+        jobs: {load: {sync: {from: drop, tables: {t: {path: "*.csv", mode: merge, key: id}}}}}"""
+    )
+    for name, part in (("a", rows), ("b", {7: "changed"})):
+        lines = "".join(f"{key},{token},new,\n" for key, token in part.items())
+        (mill.folder / f"{name}.csv").write_text(f"id,token,state,empty\n{lines}")
+        mill.run("load")
+    assert {row["id"]: row["token"] for row in mill.sql("from raw.t")} == rows | {7: "changed"}

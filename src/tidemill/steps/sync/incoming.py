@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from tidemill.steps.sync.dialects import Dialect
 from tidemill.steps.sync.extracts import open_extract
+from tidemill.steps.sync.parquet import random_columns
 from tidemill.steps.sync.types import plain
 from tidemill.warehouse.protocol import Data, quote
 
@@ -20,7 +21,7 @@ class Incoming:
         for path in files:
             with open_extract(path) as file:
                 self.rows += file.metadata.num_rows
-                schema = file.schema_arrow
+                schema, self.random = file.schema_arrow, random_columns(file.metadata)
         found = {field.name: field.type if field.type == pa.timestamp("ns") else plain(field.type) for field in schema}
         self.types: dict[str, pa.DataType] = {column: dialect.storable(found[column]) for column in columns or found}
 

@@ -10,7 +10,7 @@ import pyarrow as pa
 from tidemill.spec.sync import SyncStep
 from tidemill.steps.context import Context
 from tidemill.steps.sync.destinations import Destination
-from tidemill.steps.sync.dialects import dialect_of
+from tidemill.steps.sync.dialects import DuckDB, dialect_of
 from tidemill.steps.sync.drift import Drift
 from tidemill.steps.sync.incoming import Incoming
 from tidemill.steps.sync.records import Bookmark, Fetched
@@ -55,6 +55,15 @@ class Load:
         if self._exists and not self.dialect.columnar:
             return self._swap(rows, self.incoming.data)
         create = "create or replace" if self._exists else "create"
+        random = {column for column in self.incoming.random if self.types.get(column) == TEXT}
+        if random and isinstance(self.dialect, DuckDB):
+            # DuckDB would take longer over one such column than over several others.
+            columns = ", ".join(
+                f"{quote(column)} {self.dialect.name(kind)}{' using compression uncompressed' * (column in random)}"
+                for column, kind in self.types.items()
+            )
+            self.warehouse.execute(f"{create} table {self.target} ({columns})")
+            return self.insert(f"({rows})", self.incoming.data)
         return self.warehouse.execute(f"{create} table {self.target} as {rows}", data=self.incoming.data)
 
     def _swap(self, rows: str, data: Data | None = None) -> int:

@@ -25,10 +25,17 @@ def parquet_writer(sink: Path | BinaryIO, schema: pa.Schema, like: pa.Table | No
     return pq.ParquetWriter(sink, schema, **OPTIONS | tuned)
 
 
+def random_columns(described: pq.FileMetaData) -> set[str]:
+    """Those that were found not to be worth compressing, such as ids and hashes."""
+    groups = map(described.row_group, range(min(described.num_row_groups, 1)))
+    columns = (group.column(index) for group in groups for index in range(group.num_columns))
+    return {column.path_in_schema for column in columns if column.compression == "UNCOMPRESSED"}
+
+
 def _tuned(sample: pa.Table) -> dict[str, Any]:
     plain, coded = _try(sample), _try(sample, use_dictionary=True)
     repetitive = [path for path in plain if coded[path].total_uncompressed_size < plain[path].total_compressed_size / 2]
-    random = [path for path, size in plain.items() if size.total_compressed_size > 0.8 * size.total_uncompressed_size]
+    random = [path for path, size in plain.items() if size.total_compressed_size > 0.75 * size.total_uncompressed_size]
     return {"use_dictionary": repetitive, "compression": dict.fromkeys(plain.keys() - random, "snappy")}
 
 
