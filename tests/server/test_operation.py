@@ -68,6 +68,7 @@ def test_a_warehouse_elsewhere_goes_back_to_the_restored_models(project, postgre
         """)
 
     model(1)
+    project("sql", "select n from m.it")
     assert "scripts and .env are not in it" in project("backup", tmp_path / "all.tar").stdout
     model(2)
     project("apply")
