@@ -48,7 +48,7 @@ def _edition(folder: Path, paths: list[Path]) -> Edition:
         try:
             found = path.stat()
             content = _digest(path, found.st_ctime_ns, found.st_size)
-        except FileNotFoundError:  # a broken link, or a deployment under way
+        except OSError:  # a broken link, another user's file, or a deployment under way: a worker must carry on
             continue
         digest.update(os.fsencode(os.path.relpath(path, folder)) + b"\0" + content)
         saved = max(saved, found.st_mtime)
