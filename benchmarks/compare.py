@@ -13,12 +13,17 @@ from importlib.metadata import distributions
 from pathlib import Path
 from statistics import median
 
+import doors
 import models
 import orchestration
 import psutil
+import scale
 import syncs
+import wide
 from sitting import Sitting
 
+WIDE = [wide.columns, wide.text, wide.files, wide.tables, wide.xlsx, wide.jsonl, wide.parquet, wide.mysql]
+WIDE += [wide.destination, wide.report, wide.workbook, doors.doors]
 # Each with its peer.
 WORKLOADS = {
     "chain": (orchestration.chain, "DBOS"),
@@ -32,7 +37,10 @@ WORKLOADS = {
     "merge": (syncs.merge, "dlt"),
     "rest": (syncs.rest, "dlt"),
     "models": (models.models, "SQLMesh"),
-    "crowd": (orchestration.crowd, None),
+    "crowd": (scale.crowd, None),
+    "graph": (scale.graph, None),
+    "audience": (scale.audience, None),
+    **{workload.__name__: (workload, None) for workload in WIDE},
 }
 HEAD = ["Work", "Tidemill", "Peak MB", "Best peer", "Its figure", "Peak MB", "Ratio"]
 
@@ -79,20 +87,21 @@ def report(sitting):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", help=f"of {', '.join(WORKLOADS)}. By default, all that have a peer")
+    parser.add_argument("names", nargs="*", help=f"of {', '.join(WORKLOADS)}, wide. By default, all that have a peer")
     parser.add_argument("--rounds", type=int, help="how often each is measured (3)")
     parser.add_argument("--scale", type=float, help="multiplies the rows, steps and models")
     parser.add_argument("--alone", action="store_true", help="leave out the peers")
     parser.add_argument("--tiny", action="store_true", help="only see that it works, with this environment's Tidemill")
     given = parser.parse_args()
     names = given.names or [name for name, (_, peer) in WORKLOADS.items() if peer]
+    names = [each for name in names for each in ([work.__name__ for work in WIDE] if name == "wide" else [name])]
     if unknown := set(names) - set(WORKLOADS):
         parser.error(f"There is no workload '{unknown.pop()}'. Choose from {', '.join(WORKLOADS)}.")
-    rounds, scale = (1, 0.01) if given.tiny else (3, 1)
+    rounds, share = (1, 0.01) if given.tiny else (3, 1)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     failed = []
     with ExitStack() as resources:
-        sitting = Sitting(given.rounds or rounds, given.scale or scale, given.alone, given.tiny, resources)
+        sitting = Sitting(given.rounds or rounds, given.scale or share, given.alone, given.tiny, resources)
         for tool in filter(None, ["Tidemill", *(WORKLOADS[name][1] for name in names if not given.alone)]):
             sitting.install(tool)
         for name in names:

@@ -7,7 +7,6 @@ import socket
 import sqlite3
 import time
 from contextlib import closing, contextmanager
-from datetime import datetime
 
 from ours import Tidemill
 from peers import marks
@@ -32,8 +31,8 @@ class Ours(Tidemill):
     def time_run(self):
         return marks.timed(self.folder / "marks", self._steps, lambda: self.trigger("job"))
 
-    def schedule(self, jobs=1):
-        self.define(jobs={f"tick{n}": {"cron": "* * * * *", "steps": {"s": STEP}} for n in range(jobs)})
+    def schedule(self):
+        self.define(jobs={"tick": {"cron": "* * * * *", "steps": {"s": STEP}}})
 
 
 class Dbos(Tool):
@@ -157,7 +156,7 @@ def _lateness(tool, count):
     return [mark % tool.period for mark in marks.read(path)[:count]]
 
 
-def _wait_for_room(seconds):
+def wait_for_room(seconds):
     """So that a new schedule is in place well before its first slot."""
     if (left := -time.time() % 60) < seconds:
         time.sleep(left)
@@ -169,27 +168,12 @@ def cron(sitting):
         with tool.up():
             tool.time_run()
             if tool is ours:
-                _wait_for_room(5)
+                wait_for_room(5)
             tool.schedule()
             if tool is not ours:
                 _lateness(tool, 1)  # it notices a new schedule only at its next poll
             for late in _lateness(tool, sitting.rounds):
                 sitting.record(Row("A cron slot to its first step, ms"), tool.name, late * 1000, tool.megabytes())
-
-
-def crowd(sitting):
-    jobs, tool = sitting.size(1000), sitting.tidemill(Ours).prepare()
-    with tool.up():
-        _wait_for_room(30)
-        tool.schedule(jobs)
-        for _ in range(sitting.rounds):
-            lateness, megabytes = tool.weigh(lambda: _lateness(tool, jobs))
-            time.sleep(1)
-            runs = tool.api(f"/runs?limit={jobs}")
-            assert [run["status"] for run in runs] == ["succeeded"] * jobs
-            started = max(datetime.fromisoformat(run["started"]).timestamp() % 60 for run in runs)
-            for what, late in (("run has started", started), ("step has begun", max(lateness))):
-                sitting.record(Row(f"{jobs:,} jobs due at once, until the last {what}, s"), tool.name, late, megabytes)
 
 
 def start(sitting):

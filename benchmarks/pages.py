@@ -78,6 +78,16 @@ def addresses(runs):
     today = datetime.now(UTC).date()
     old = today - timedelta(days=DAYS - 5)
     pages = ["", "?job=job_0", "?job=job_1&flow=1", "?status=attention&q=ledger", "?job=job_0&edit=1"]
+    pages += [
+        "jobs",
+        "jobs?q=ledger&start=500",
+        "jobs/job_0/",
+        "jobs/job_0/history",
+        "jobs/new",
+        "models",
+        "connections",
+    ]
+    pages += ["settings/budget", "settings/audit"]
     pages += ["runs/1", "runs/1?q=777", "runs", "runs?run=1", f"runs?before={runs // 2}"]
     pages += [
         f"runs?{query}"
