@@ -6,7 +6,7 @@ from typing import Literal
 from django.db import connection
 
 from tidemill.core.errors import Forbidden, NotFound
-from tidemill.store.lookups import first
+from tidemill.store.lookups import first, insert
 from tidemill.store.models import AuditEntry, Role, User, Workspace
 
 Door = Literal["cli", "files", "web", "api", "webhook", "pgwire"]
@@ -67,8 +67,8 @@ class Actor:
 
     def audit(self, workspace: Workspace | None, action: str, subject: object, detail: str = "") -> None:
         who = self.user.email if self.user else "operator" if self.is_operator else self.door
-        AuditEntry.objects.create(
-            workspace=workspace, who=who, door=self.door, action=action, subject=str(subject), detail=detail
+        insert(
+            AuditEntry(workspace=workspace, who=who, door=self.door, action=action, subject=str(subject), detail=detail)
         )
 
 

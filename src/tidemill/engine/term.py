@@ -45,7 +45,9 @@ class Term(ExitStack):
         self._waiter = self.enter_context(Waiter())
         self._waiter.hang(self.enter_context(closing(wakeup.listen(home))))
         self._executor = self.enter_context(closing(self._choose_executor(home, reserve)))
+        wakeup.leading_here.set()
         self.callback(wakeup.between_rounds.set)
+        self.callback(wakeup.leading_here.clear)
 
     def _choose_executor(self, home: Home, reserve: Reserve) -> Executor:
         if url := cluster.broker_url():

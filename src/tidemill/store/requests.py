@@ -11,7 +11,7 @@ from tidemill.core.board import FOR_THE_SCHEDULER
 from tidemill.core.slots import interval_start
 from tidemill.core.states import Trigger
 from tidemill.store.database import current_home
-from tidemill.store.lookups import first
+from tidemill.store.lookups import first, insert
 from tidemill.store.models import Counter, Job, Request, Run, User
 from tidemill.store.wakeup import wake
 
@@ -23,7 +23,7 @@ def ask(kind: Request.Kind, *subjects: int, step: str | None = None) -> None:
     with connection.cursor() as cursor:
         rows = [(kind.value, subject, step) for subject in subjects or [0]]
         cursor.executemany("INSERT INTO store_request (kind, subject, step) VALUES (%s, %s, %s)", rows)
-    transaction.on_commit(lambda: wake(current_home()))
+    transaction.on_commit(lambda: wake(current_home(), and_wait=True))
 
 
 def await_scheduler(seconds: float = 1) -> None:
@@ -58,7 +58,7 @@ def request_run(job: Job, trigger: Trigger, user: User | None = None, *, sets_of
     waiting = first(Run, FOLLOW_UP, job.id) if sets_off else None
     if waiting is None:
         waiting = pending_run(job, trigger, user, open=sets_off, sets_off=sets_off)
-        waiting.save(force_insert=True)
+        insert(waiting)
     elif trigger is Trigger.MANUAL:
         waiting.trigger, waiting.requested_by, waiting.stalled = trigger, user, False
         waiting.save(update_fields=["trigger", "requested_by", "stalled"])

@@ -16,6 +16,8 @@ Channel = Literal["scheduler", "workers"]
 # Set except while a scheduler in this process is in a round.
 between_rounds = threading.Event()
 between_rounds.set()
+leading_here = threading.Event()
+LONGEST_WAY = 0.1
 
 
 class Activity:
@@ -31,17 +33,21 @@ class Activity:
 def give_way() -> None:
     """For long work in Python, which would otherwise make each of the scheduler's system calls wait its turn."""
     if not between_rounds.is_set():
-        between_rounds.wait(0.1)
+        between_rounds.wait(LONGEST_WAY)
 
 
-def wake(home: Home, channel: Channel = "scheduler") -> None:
-    """Outside any transaction."""
+def wake(home: Home, channel: Channel = "scheduler", *, and_wait: bool = False) -> None:
+    """Outside any transaction. With `and_wait`, a scheduler in this process has its round before the caller goes on."""
+    if first := and_wait and leading_here.is_set():
+        between_rounds.clear()
     if is_shared():
         with suppress(DatabaseError), connection.cursor() as cursor:
             cursor.execute(f"NOTIFY tidemill_{channel}")
     else:
         with suppress(OSError), socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as bell:
             bell.sendto(b"!", socket.MSG_DONTWAIT, home.socket(channel))
+    if first and not between_rounds.wait(LONGEST_WAY):
+        between_rounds.set()  # in case that scheduler has just gone
 
 
 class Bell(Protocol):
