@@ -44,6 +44,12 @@ def _browser(tool):
     return visit
 
 
+def _ended(tool, count):
+    """The latest runs, once they have ended."""
+    tool.until(lambda: all(run["ended"] for run in tool.api(f"/runs?limit={count}")), 2)
+    return tool.api(f"/runs?limit={count}")
+
+
 def graph(sitting):
     """Layers of 50 steps, each of which needs three of the layer before."""
     count, tool, choose = sitting.size(5000), _tool(sitting), random.Random(1).sample
@@ -83,10 +89,9 @@ def crowd(sitting):
             wait_for_room(15)
             tool.define(jobs={f"{kind}{n}": {"cron": "* * * * *", "steps": {"s": step}} for n in range(count)})
             time.sleep(-time.time() % 60 + 3)
-            last = tool.until(lambda kind=kind: tool.api(f"/jobs/{kind}{count - 1}")["last_run"], 1)
-            tool.until(lambda: all(run["ended"] for run in tool.api(f"/runs?limit={count}")), 1)
-            runs = tool.api(f"/runs?limit={count}")
-            assert last and [run["status"] for run in runs] == ["succeeded"] * count
+            runs = _ended(tool, count)
+            assert all(run["job"].startswith(kind) for run in runs)
+            assert [run["status"] for run in runs] == ["succeeded"] * count
             late = max(datetime.fromisoformat(run["started"]).timestamp() % 60 for run in runs)
             row = Row(f"{count:,} jobs of a {kind} step due at once, until the last has started, s")
             sitting.record(row, tool.name, late, tool.megabytes())
@@ -98,7 +103,7 @@ def audience(sitting):
     chain = {f"s{n}": {"shell": "sleep 0.1", "needs": [f"s{n - 1}"] if n else []} for n in range(3)}
     tool.define(jobs={f"job{n}": {"cron": "0 0 1 1 *", "steps": chain} for n in range(200)})
     with tool.up():
-        visit, times, waits = _browser(tool), [], []
+        visit, times, asked = _browser(tool), [], []
         tool.run("job0")
         pages = ["", "runs", "schedule", "runs/1", "jobs"]
         for page in pages:
@@ -114,13 +119,11 @@ def audience(sitting):
         for watcher in (watchers := [threading.Thread(target=watch, args=[n]) for n in range(people)]):
             watcher.start()
         while time.monotonic() < until:
-            waits.append(tool.api(f"/jobs/job{len(waits) % 200}/runs", {})["id"])
+            asked.append(tool.api(f"/jobs/job{len(asked) % 200}/runs", {}))
             time.sleep(0.1)
         for watcher in watchers:
             watcher.join()
-        runs = tool.until(
-            lambda: all(run["ended"] for run in (found := tool.api(f"/runs?limit={len(waits)}"))) and found, 1
-        )
+        runs = _ended(tool, len(asked))
         waits = [
             (datetime.fromisoformat(r["started"]) - datetime.fromisoformat(r["requested"])).total_seconds()
             for r in runs
