@@ -44,6 +44,16 @@ def test_retry_runs_what_failed_in_the_same_run_and_sets_off_its_followers(proje
     assert project.read("ran").split() == ["a", "b", "c", "second", "c", "second"]
 
 
+def test_a_failure_gives_each_cause_and_a_retry_says_that_it_lacks_a_change(project):
+    job = "jobs: {it: {steps: {a: {sql: select nothing}, b: {sql: select nil}, c: {sql: select nil}}}}"
+    project.define(job)
+    said = project("run", "it", status=1).stderr
+    assert re.findall(r'^(\w): .*"(nothing|nil)"', said, re.MULTILINE) == [("a", "nothing"), ("b", "nil")]
+    assert "has changed since" not in said
+    project.define(job.replace("nothing", "1").replace("nil", "2"))
+    assert "`tidemill run it` runs it as it is now" in project("retry", 1, status=1).stderr
+
+
 def test_a_follower_that_is_held_back_does_not_hold_the_command(project):
     project.define("""
         jobs:

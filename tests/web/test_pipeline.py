@@ -110,6 +110,18 @@ def test_updates_keep_scroll_focus_and_selection(served, windows):
     windows.errors[:] = [error for error in windows.errors if "ERR_INTERNET_DISCONNECTED" not in error]
 
 
+def test_a_failed_job_that_has_changed_leads_to_a_new_run(served, windows):
+    page = windows.sign_in(served, "/w/main/?job=doomed")
+    expect(page.locator("#panel .btn--primary")).to_have_text("Retry")
+    found = served.get("/definitions/jobs/doomed")
+    found["definition"]["steps"]["one"]["shell"] = "exit 4"
+    served.user().put("/definitions/jobs/doomed", json=found).raise_for_status()
+    page.reload()
+    expect(page.locator("#panel .btn--primary")).to_have_text("Run now")
+    page.locator("#outcome").get_by_role("link").click()
+    expect(page.locator("#notes")).to_contain_text("a retry keeps this run’s version")
+
+
 def test_the_inspector_runs_retries_pauses_and_resumes(served, windows):
     page = windows.sign_in(served, "/w/main/?job=flaky", role="admin")
     badge = page.locator("#panel .panel__head .badge")

@@ -100,7 +100,23 @@ def _step_line(step: StepInfo) -> str:
 def _run_line(run: RunInfo) -> str:
     took = f" in {elapsed(run.started, run.ended)}" if run.started else ""
     rows = f", {counted(run.rows, 'row')}" if run.rows is not None else ""
-    notes = [run.error or run.reason, *(f"Warning: {warning}" for warning in run.warnings)]
+    notes = [run.error or run.reason, *_other_errors(run), *(f"Warning: {warning}" for warning in run.warnings)]
     if run.status is Status.FAILED:
-        notes.append(f"See `tidemill logs {run.id}`; `tidemill retry {run.id}` runs what failed again.")
+        notes.append(_way_on(run))
     return "\n".join([f"run {run.id} {run.status}{took}{rows}", *filter(None, notes)])
+
+
+def _other_errors(run: RunInfo) -> list[str]:
+    """Of the steps that failed for a cause of their own, so that all can be mended at once."""
+    causes: dict[str, str] = {}
+    for step in run.steps:
+        if step.status is Status.FAILED and step.error and step.error[:200] not in (run.error or ""):
+            causes.setdefault(step.error, step.name)
+    return [f"{name}: {error}" for error, name in causes.items()][:MOST_SHOWN]
+
+
+def _way_on(run: RunInfo) -> str:
+    if run.outdated:
+        return f"The job has changed since, and a run keeps its version. `tidemill run {run.job}` runs it as it is now."
+    afresh = f"; after a change to the job, use `tidemill run {run.job}`" if run.job else ""
+    return f"See `tidemill logs {run.id}`. `tidemill retry {run.id}` runs what failed again{afresh}."

@@ -49,7 +49,7 @@ def retry(
     step: Annotated[str | None, typer.Option(help="Only this step, and those that need it.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Run again what failed or was blocked in a run."""
+    """Run again what failed or was blocked in a run, as its job was then."""
     actor, workspace = enter(apply=True)  # the fix may be to a connection
     from tidemill.actions.runs import retry_run
 

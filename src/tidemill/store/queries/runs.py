@@ -65,6 +65,8 @@ class RunInfo:
     title: str
     stage: str
     version: int
+    # The job has changed since. A retry keeps the run's version, so only a new run has the change.
+    outdated: bool
     status: Status
     trigger: Trigger
     started_by: str
@@ -168,6 +170,7 @@ def _run(run: Run, version: JobVersion, steps: list[StepInfo], extracts: list[Ex
         title=outline.title or run.job.title,
         stage=run.job.stage,
         version=1 if run.job.ad_hoc else version.number,
+        outdated=not run.job.ad_hoc and run.version_id != run.job.version_id,
         status=Status(run.status),
         trigger=Trigger(run.trigger),
         started_by=by_whom or by_what.get(Trigger(run.trigger), run.trigger.capitalize()),

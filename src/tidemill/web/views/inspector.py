@@ -24,6 +24,8 @@ class Inspector:
     outcomes: Counter[str]
     usual: timedelta | None
     alert: AlertInfo | None
+    # The job has changed since its last run, so a retry would lack the change.
+    outdated: bool
 
 
 def inspect(visit: Visit, job: JobInfo) -> Inspector:
@@ -39,4 +41,5 @@ def inspect(visit: Visit, job: JobInfo) -> Inspector:
         outcomes=Counter(run.status for run in runs),
         usual=timedelta(seconds=median(good)) if len(good) >= 3 else None,
         alert=next(iter(list_alerts(visit.workspace, job.name, limit=1)), None),
+        outdated=any(run.version_id != row.version_id for run in runs if job.last_run and run.id == job.last_run.id),
     )
