@@ -141,5 +141,9 @@ def test_values_that_arrow_or_parquet_would_garble(home, tmp_path):
             f"select {2**128 - 1}::uhugeint a, ['101'::bit] b, {2**127 - 1}::hugeint c, {{'bit': 1}} d"
         ).read_all()
         assert found.to_pylist() == [{"a": str(2**128 - 1), "b": ["101"], "c": 2**127 - 1, "d": {"bit": 1}}]
+        spans = "select to_hours(h) + interval 1 second as t from unnest([-3000000, 30, null, 3000001]) u(h) order by h"
+        assert warehouse.read(spans).read_all()["t"].to_pylist() == [
+            *((0, -124_999, -86_399 * 10**9), (0, 0, 108_001 * 10**9), (0, 125_000, 3601 * 10**9), None)
+        ]
         with pytest.raises(TidemillError, match="'n' has 50 digits"):
             warehouse.query("from given", data={"given": [tmp_path / "wide.parquet"]})

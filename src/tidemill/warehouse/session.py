@@ -235,12 +235,9 @@ class Session:
         statement = cursor.extract_statements(sql)[-1]
         named = _named(statement, parameters)
         columns = [(name, str(kind)) for name, kind, *_ in cursor.execute(statement, named).description or ()]
-        exact = [AS_TEXT.sub(lambda found: found[1] or "VARCHAR", kind) for _, kind in columns]
-        if exact != [kind for _, kind in columns]:
-            casts = (
-                f"#{n}::{kind} as {quote(name)}"
-                for n, ((name, _), kind) in enumerate(zip(columns, exact, strict=True), 1)
-            )
+        exact = [_for_arrow(f"#{n}", kind) for n, (_, kind) in enumerate(columns, 1)]
+        if any(exact) and statement.type == duckdb.StatementType.SELECT:
+            casts = (f"{exact[n] or f'#{n + 1}'} as {quote(name)}" for n, (name, _) in enumerate(columns))
             inner = without_semicolon(statement.query)
             cursor.execute(f"select {', '.join(casts)} from ({inner}\n)", named)
         return [kind for _, kind in columns]
@@ -259,6 +256,15 @@ class Session:
             message = f"{message.partition(chr(10))[0]}\nNarrow the query, or raise {MEMORY}."
         parsed = SqlError.parse(message, sql)
         return {"error": parsed.problem, "line": parsed.line or first_line}
+
+
+def _for_arrow(column: str, kind: str) -> str | None:
+    """What to select in the place of a column that Arrow would garble."""
+    if kind == "INTERVAL":  # its nanoseconds wrap round at 292 years, so such hours go as days, which compare equal
+        days = f"(hour({column}) // 24)"
+        return f"if(abs({days}) < 100000, {column}, {column} - to_hours({days} * 24) + to_days({days}::int))"
+    exact = AS_TEXT.sub(lambda found: found[1] or "VARCHAR", kind)
+    return None if exact == kind else f"{column}::{exact}"
 
 
 def _named(statement: duckdb.Statement, parameters: Parameters | None) -> dict[str, Any]:
