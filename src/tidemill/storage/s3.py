@@ -35,9 +35,15 @@ class Client:
                 target.flush()  # or a large file would pile up in memory
                 target.write(block)
 
-    def download(self, key: str, file: Path) -> None:
+    def download(self, key: str, file: Path) -> object:
+        """Returns the version that it began with. Each block is a request of its own, which gets the newest."""
         with self.s3.open_input_file(key) as source, file.open("wb") as target:
             shutil.copyfileobj(source, target, BLOCK)
+            return source.metadata().get("ETag")
+
+    def version(self, key: str) -> object:
+        with self.s3.open_input_file(key) as source:
+            return source.metadata().get("ETag")
 
 
 @contextmanager

@@ -40,6 +40,19 @@ def test_a_bucket_is_read_incrementally(mill, bucket):
     assert [(entry.name, entry.size) for entry in bucket.list("2027/*")] == [("2027/b c.csv", 5)]
 
 
+def test_an_object_that_is_replaced_while_it_is_read_loads_nothing(mill, bucket, s3):
+    def replace_it(method, query):
+        if (method, query) == ("GET", ""):  # after its size was asked for, which would cut the new one short
+            s3.client.put_object(Bucket=s3.requests[-1][1].split("/")[1], Key="in/a.csv", Body=b"id\n2345\n")
+
+    with bucket.write("a.csv") as file:
+        file.write(b"id\n1\n")
+    with s3.refusing(replace_it), pytest.raises(TidemillError, match=r"a\.csv changed while it was being read"):
+        mill.run("j")
+    mill.run("j")
+    assert mill.sql("from raw.t") == [{"id": 2345}]
+
+
 def test_a_write_whose_last_request_fails_is_reported(bucket, s3):
     refusing = s3.refusing(lambda method, query: method == "POST" and "uploadId" in query)
     with refusing, pytest.raises(TidemillError, match="cannot write a"), bucket.write("a.csv") as file:

@@ -67,7 +67,8 @@ class Bucket:
     def fetch(self, entry: Entry, scratch: Path) -> Path:
         copy = Path(tempfile.mkdtemp(dir=scratch)) / "copy"
         with self._explained(f"read {entry.name}"):
-            self._client.download(self._key(entry.name), copy)
+            if self._client.download(key := self._key(entry.name), copy) != self._client.version(key):
+                raise TidemillError(f"{entry.name} changed while it was being read. Run again.")
         return copy
 
     def remove(self, path: str) -> None:
