@@ -171,6 +171,13 @@ def test_a_job_that_leaves_the_files_is_cancelled_and_keeps_its_history_until_de
     assert not list((project.folder / ".tidemill" / "jobs").rglob("*.log"))
 
 
+def test_an_empty_project_has_no_jobs_and_shows_the_tables_of_every_schema(project):
+    project("init", "--empty")
+    project("sql", "create schema notes; create table notes.today (n int)")
+    assert project.json("sql", "SHOW TABLES;") == [{"name": "notes.today"}]
+    assert project.json("jobs") == []
+
+
 def test_init_writes_a_project_that_runs_as_it_is(project):
     project.write("Sales 2027 (final).csv", "id,amount\n1,2.50\n")
     project.write("more/2027.csv", "zip\n01220\n")

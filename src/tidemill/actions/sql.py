@@ -1,5 +1,6 @@
 """SQL that people type, at any door. A read is answered at once; all else becomes a model run."""
 
+import re
 import time
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -13,6 +14,7 @@ from tidemill.actions.runs import cancel_runs, refuse_if_held
 from tidemill.core.errors import BadInput, Interrupted, TidemillError
 from tidemill.core.plan import Plan
 from tidemill.core.states import GOOD, Status
+from tidemill.core.words import counted
 from tidemill.spec import statements, syntax
 from tidemill.spec.connections.base import WAREHOUSE
 from tidemill.spec.outlines import Outliner, preview
@@ -31,6 +33,8 @@ READ_LIMIT = timedelta(minutes=10)
 RUN_LIMIT = timedelta(hours=24)
 MAX_LENGTH = 1_000_000
 LONGEST_POLL = 0.1
+# DuckDB would list only its default schema, where Tidemill keeps nothing.
+SHOW_TABLES = re.compile(r"show\s+tables\s*;?", re.IGNORECASE)
 
 
 class Cancelled(TidemillError):
@@ -49,7 +53,7 @@ class Done:
 
     @property
     def words(self) -> str:
-        rows = "" if self.rows is None else f"{self.rows:,} row{'' if self.rows == 1 else 's'}"
+        rows = "" if self.rows is None else counted(self.rows, "row")
         return " · ".join(filter(None, [f"Run {self.run} {self.status}", rows, self.detail]))
 
 
@@ -118,6 +122,10 @@ class SqlSession:
         if self._connection != WAREHOUSE:
             self.actor.require(Role.ADMIN, self.workspace, "read another connection than the warehouse")
         self.actor.require(Role.MEMBER, self.workspace, "query the warehouse")
+        if SHOW_TABLES.fullmatch(sql.strip()) and self.dialect in ("duckdb", "postgres"):
+            from tidemill.warehouse.base import TABLES
+
+            sql = f"select * from ({TABLES}) as tables (name) order by name"
         if self._warehouse:
             if self._revision != self.workspace.revision:
                 # Opening a session brings the models up to date. Ours stays, for the rows still being read.

@@ -54,7 +54,10 @@ def project_home() -> "Home":
 
     home = Home((Options.folder or Path()).resolve())
     if not ((home.project / PROJECT_FILE).is_file() or home.database.exists()):
-        raise BadInput(f"There is no {PROJECT_FILE} in {home.project}. Run `tidemill init` there, or use -C DIR.")
+        raise BadInput(
+            f"There is no {PROJECT_FILE} in {home.project}. "
+            "Run `tidemill init` there (with --empty to build in the web app), or use -C DIR."
+        )
     return home
 
 

@@ -8,6 +8,7 @@ import typer
 from tidemill.cli.app import Options, app, enter, open_project, project_home
 from tidemill.cli.output import print_json, say
 from tidemill.core.errors import BadInput
+from tidemill.core.words import counted
 
 Port = Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free one.")]
 Host = Annotated[str, typer.Option(help="The address to listen on.")]
@@ -26,16 +27,22 @@ def demo(
 
 
 @app.command()
-def init() -> None:
+def init(
+    empty: Annotated[bool, typer.Option("--empty", help="Define nothing, to build in the web app.")] = False,
+) -> None:
     """Write a starter project around the data files in this folder."""
-    from tidemill.spec.starter import write_starter
+    from tidemill.spec.starter import write_empty, write_starter
 
-    tables = write_starter((Options.folder or Path()).resolve())
-    if tables:
-        say(f"Wrote tidemill.yaml, with a sync of {len(tables)} {'tables' if len(tables) > 1 else 'table'}.")
+    folder = (Options.folder or Path()).resolve()
+    if empty:
+        write_empty(folder)
+        return say("Wrote an empty tidemill.yaml. Next: `tidemill up` opens the web app, which guides you from there.")
+    if tables := write_starter(folder):
+        say(f"Wrote tidemill.yaml, with a sync of {counted(len(tables), 'table')}.")
     else:
         say("Found no data files here, so wrote data/example.csv, and tidemill.yaml around it.")
     say("Next: `tidemill run load` loads the files once, and `tidemill up` keeps it running and opens the web app.")
+    return None
 
 
 @app.command()

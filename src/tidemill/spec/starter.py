@@ -44,13 +44,23 @@ jobs:
 #    sql: select count(*) as total from raw."{first}"
 #    cache: {{}}  # or, for a large model, by day: {{partition: day, lookback: 3d, full_every: 7d}}
 """
+EMPTY = "# Define connections, models and jobs here or in the web app. `tidemill export` prints them all.\n"
+
+
+def _make_room(folder: Path) -> None:
+    if (folder / PROJECT_FILE).exists():
+        raise Conflict(f"{folder} already has a {PROJECT_FILE}. Edit it, or move it away first.")
+    folder.mkdir(parents=True, exist_ok=True)
+
+
+def write_empty(folder: Path) -> None:
+    _make_room(folder)
+    (folder / PROJECT_FILE).write_text(EMPTY)
 
 
 def write_starter(folder: Path) -> dict[str, str]:
     """Returns the tables found, each with its file."""
-    if (folder / PROJECT_FILE).exists():
-        raise Conflict(f"{folder} already has a {PROJECT_FILE}. Edit it, or move it away first.")
-    folder.mkdir(parents=True, exist_ok=True)
+    _make_room(folder)
     found: dict[str, str] = {}
     for path, stem in _data_files(folder):
         if len(found) == MAX_TABLES:
