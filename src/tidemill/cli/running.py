@@ -9,6 +9,7 @@ import typer
 from tidemill.cli.app import AsJson, JobName, RunId, app, enter
 from tidemill.cli.output import print_json, say
 from tidemill.core.errors import BadInput
+from tidemill.core.words import counted
 
 if TYPE_CHECKING:
     from tidemill.actions.actor import Actor
@@ -92,12 +93,12 @@ def backfill(
 
     if cancel:
         wait_for(actor, workspace, cancelled := runs.cancel_backfill(actor, workspace, job), quiet=True)
-        return say(f"Cancelled the last {len(cancelled)} runs of the backfill.")
+        return say(f"Cancelled {counted(len(cancelled), 'run')} of the backfill.")
     if not (start and end):
         raise BadInput("Give the range, as in --from 2027-01-01 --to 2027-01-31.")
     zone = find_job(workspace, job).current.plan.timezone
     queued = runs.backfill(actor, workspace, job, read_instant(start, zone), read_instant(end, zone, end_of_day=True))
-    say(f"Backfilling {len(queued)} slots of {job}. Ctrl-C cancels the rest.", aside=True)
+    say(f"Backfilling {counted(len(queued), 'slot')} of {job}. Ctrl-C cancels the rest.", aside=True)
     raise typer.Exit(0 if wait_for(actor, workspace, queued) else 1)
 
 

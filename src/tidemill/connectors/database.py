@@ -10,6 +10,7 @@ from zoneinfo import ZoneInfo
 
 from tidemill.connectors.source import MODULUS, Batches, Cursor, Fetch
 from tidemill.core.errors import TidemillError, suggest
+from tidemill.core.words import counted
 from tidemill.spec.sync import DatabaseTable
 from tidemill.warehouse.protocol import quote
 
@@ -47,7 +48,7 @@ class DatabaseSource:
 
     def test(self) -> str:
         with self._errors():
-            return f"{self.label} {self._rows(self.version_sql)[0][0]} · {len(self.tables())} tables"
+            return f"{self.label} {self._rows(self.version_sql)[0][0]} · {counted(len(self.tables()), 'table')}"
 
     def columns(self, name: str, table: DatabaseTable) -> dict[str, str]:
         with self._errors():

@@ -17,6 +17,7 @@ from zoneinfo import ZoneInfo
 from cronsim import CronSim, CronSimError
 
 from tidemill.core.errors import BadInput, suggest
+from tidemill.core.words import counted
 
 MINUTE = timedelta(minutes=1)
 NICKNAMES = {
@@ -53,8 +54,8 @@ def normalize(text: str) -> str:
         return NICKNAMES[fields[0]]
     if len(fields) != 5:
         raise BadInput(
-            f"The cron expression '{text}' has {len(fields)} fields. Write five (minute, hour, day of month, "
-            "month, day of week), as in '0 8 * * mon'."
+            f"The cron expression '{text}' has {counted(len(fields), 'field')}. Write five (minute, hour, "
+            "day of month, month, day of week), as in '0 8 * * mon'."
         )
     # cronsim takes no name before L, and no range that ends on Sunday by name.
     fields[4] = re.sub("|".join(WEEKDAYS), lambda day: str(WEEKDAYS.index(day[0])), fields[4])

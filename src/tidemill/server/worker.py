@@ -6,6 +6,7 @@ import time
 
 from tidemill import cluster
 from tidemill.core.errors import BadInput
+from tidemill.core.words import counted
 from tidemill.home import Home
 from tidemill.presence import worker_limit
 from tidemill.server.logs import greet, start_logging
@@ -56,7 +57,9 @@ def work(home: Home, queues: list[str]) -> None:
         agent.callback(membership.leave)
         Trimming(home).start()
         broker.consume(url, queues, agent.hear_of)
-        greet(f"This worker runs up to {host.slots} steps at once, from: {', '.join(queues)}. Ctrl-C stops it.")
+        greet(
+            f"This worker runs up to {counted(host.slots, 'step')} at once, from: {', '.join(queues)}. Ctrl-C stops it."
+        )
         while not signals:
             agent.turn()
         host.slots = 0

@@ -1,9 +1,9 @@
 """Who or what gets a report or an alert."""
 
 import re
-from typing import Annotated
+from typing import Annotated, Any
 
-from pydantic import BeforeValidator, Field, field_validator
+from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from tidemill.core.errors import BadInput
 from tidemill.spec.base import Definition, Mistake, within
@@ -23,6 +23,13 @@ class Recipient(Definition):
     via: str = Field(description="A connection")
     address: Annotated[list[str], BeforeValidator(_addresses)] = Field(default_factory=list, description="For mail")
     path: str | None = Field(None, description="In a folder; may hold {date}, {time}, {job} and {run}")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _is_more_than_an_address(cls, data: Any) -> Any:
+        if isinstance(data, str):
+            raise BadInput("Name the connection too, as in {via: mail, address: team@example.com} or {via: outbox}.")
+        return data
 
     @field_validator("address")
     @classmethod

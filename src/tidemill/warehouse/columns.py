@@ -10,6 +10,8 @@ def column_named(schema: pa.Schema, name: str, option: str) -> str:
     names: list[str] = schema.names
     found = [each for each in names if each == name] or [each for each in names if each.lower() == name.lower()]
     if len(found) != 1:
-        fix = "Give each its own name." if found else suggest(name, names)
-        raise TidemillError(f"'{option}' names '{name}', but the query has {len(found) or 'no'} such columns. {fix}")
+        has, fix = f"{len(found)} such columns", "Give each its own name."
+        if not found:
+            has, fix = "no such column", suggest(name, names)
+        raise TidemillError(f"'{option}' names '{name}', but the query has {has}. {fix}")
     return found[0]

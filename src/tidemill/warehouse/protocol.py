@@ -87,6 +87,7 @@ class SqlError(TidemillError):
     @classmethod
     def parse(cls, message: str, sql: str) -> "SqlError":
         """DuckDB and PostgreSQL both quote the place as `LINE 3: …`, above a pointer."""
+        message = re.sub(r"\n+Candidate bindings:[: ]*(.*)", r"\nThe nearest columns: \1", message)
         if not (found := re.search(r"\n+LINE (\d+):.*\n *\^+", message)):
             return cls(message.strip())
         return cls((message[: found.start()] + message[found.end() :]).strip(), int(found[1]), sql)

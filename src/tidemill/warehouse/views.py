@@ -151,7 +151,10 @@ class Views:
                 except SqlError as error:
                     problem = f"The model {name} cannot be read. {SqlError(error.problem, error.line, sql)}"
                     if missing and error.about_missing_table:
-                        problem = f"{name} is waiting for {', '.join(missing)}, which no job has made yet."
+                        problem = (
+                            f"{name} is waiting for {', '.join(missing)}, which no job has made yet. "
+                            "Run the job that does, or correct the name."
+                        )
             if name in present:
                 self._replace(name, None, known, present)
         except (Busy, SqlError):

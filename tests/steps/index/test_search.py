@@ -136,7 +136,7 @@ def test_a_refresh_touches_only_what_changed(mill):
     ("sql", "words"),
     [
         ("insert into people (id, name) values (2, 'Twin')", "is not unique: 2 is repeated"),
-        ("insert into people (name) values ('Twin')", "is empty in 1 rows"),
+        ("insert into people (name) values ('Twin')", "is empty in 1 row."),
         ("delete from people", "gave no rows, where it gave 6"),
         ("alter table people rename name to names", "Did you mean 'names'"),
     ],

@@ -147,7 +147,7 @@ def test_a_source_can_be_tested_listed_and_previewed(each_source):
     sync.define()
     workspace = sync.mill.workspace
     with closing(workspace.connect("db", "source")) as source:
-        assert source.test().endswith("1 tables")
+        assert source.test().endswith("1 table")
         assert source.tables() == ["t"]
         assert list(source.columns("t", sync.step.table)) == ["id", "v"]
     assert manage.preview(workspace, "db", "t", {"exclude": "v"}, limit=1).to_pylist() == [{"id": 9007199254740993}]

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from tidemill.connectors.reading import dates, numbers
 from tidemill.core.errors import TidemillError
+from tidemill.core.words import counted
 from tidemill.spec.connections.files import FileTable
 
 if TYPE_CHECKING:
@@ -92,7 +93,9 @@ def find_layout(path: Path, table: FileTable, delimiter: str | None) -> Layout |
         )
     header = _widened(header, body)
     if table.names and len(table.names) != len(header):
-        raise TidemillError(f"It has {len(header)} columns, but 'names' lists {len(table.names)}. List them all.")
+        raise TidemillError(
+            f"It has {counted(len(header), 'column')}, but 'names' lists {len(table.names)}. List them all."
+        )
     start = len(head) - sum(map(len, lines[rows[top].first if table.header == 0 else rows[top].stop :]))
     end = size - _footer_size(tail[max(start - (size - len(tail)), 0) :], table.footer, delimiter, quote, len(header))
     starts = [cell[0] for row in rows[top:] for cell in row.cells[1:] if cell]

@@ -14,7 +14,13 @@ from tidemill.connectors.rest.client import Client, Refused
 from tidemill.connectors.rest.signs import Signs, read_signs
 from tidemill.connectors.source import Reporter
 from tidemill.core.errors import TidemillError
+from tidemill.core.words import counted
 from tidemill.spec.endpoints import Endpoint, Paginate
+
+ADD_PAGING = (
+    "Add 'paginate' to say how to get the rest, such as {page: page}, {offset: skip} or "
+    "{cursor: meta.next, param: after}, with the API's own names."
+)
 
 
 @dataclass(frozen=True)
@@ -156,18 +162,18 @@ class Pager:
     def _check_complete(self, page: Page) -> None:
         if not (promise := self._promises_more(page)):
             return
-        text = f"'{self._client.name}' has more than the {self._count:,} records read: {promise}."
+        text = f"'{self._client.name}' has more than the {counted(self._count, 'record')} read: {promise}."
         # A count may be an estimate, or change while the pages are read.
         if promise.endswith("records") and self._pages > 1:
             self._report.warn(f"{text} Check 'paginate', or whether the API caps its results.")
         else:
-            fix = "Correct 'paginate'." if self._endpoint.paginate else "Add 'paginate' to say how to get the rest."
+            fix = "Correct 'paginate'." if self._endpoint.paginate else ADD_PAGING
             raise TidemillError(f"{text} {fix} If the first reply is all you want, set single_page: true.")
 
     def _stuck(self, what: str) -> TidemillError:
         return TidemillError(
-            f"'{self._client.name}' {what}, after {self._pages:,} pages, so paging would never end. Check 'paginate', "
-            "or name the reply's flag for the last page under 'more'."
+            f"'{self._client.name}' {what}, after {counted(self._pages, 'page')}, so paging would never end. "
+            "Check 'paginate', or name the reply's flag for the last page under 'more'."
         )
 
 

@@ -12,6 +12,7 @@ from tantivy import IndexWriter, Query
 from xxhash import xxh3_64_intdigest
 
 from tidemill.core.errors import TidemillError
+from tidemill.core.words import counted
 from tidemill.spec.index import IndexStep, Searchable
 from tidemill.steps.context import Context
 from tidemill.steps.index.generations import DIGESTS, LAYOUT, ROW, SERIAL, Layout, layout_of
@@ -75,7 +76,7 @@ def run(step: IndexStep, context: Context) -> Result:
     pq.write_table(kept, draft / DIGESTS, compression="none", use_dictionary=False)
     generations.publish(draft)
     how = f"{added:,} new or changed, {len(gone):,} old taken out" if base else "built in full"
-    return Result(rows=added, detail=f"{len(kept):,} documents: {how}")
+    return Result(rows=added, detail=f"{counted(len(kept), 'document')}: {how}")
 
 
 def _same_fields(one: Layout, other: Layout) -> bool:
@@ -135,12 +136,14 @@ def _check(index: Searchable, keys: list[pa.Table], emptied: int) -> None:
         return
     table, named = pa.concat_tables(keys), ", ".join(index.key)
     if empty := max(column.null_count for column in table.columns):
-        raise TidemillError(f"The key ({named}) is empty in {empty:,} rows. {stays} Leave them out of the query.")
+        raise TidemillError(
+            f"The key ({named}) is empty in {counted(empty, 'row')}. {stays} Leave such rows out of the query."
+        )
     plain = [c.cast(c.type.storage_type) if isinstance(c.type, pa.BaseExtensionType) else c for c in table.columns]
     names = [str(number) for number in range(len(plain))]
     if len(pa.table(plain, names).group_by(names).aggregate([])) < len(table):
-        counted = pa.table(plain, names).group_by(names).aggregate([([], "count_all")])
-        example = counted.sort_by([("count_all", "descending")]).slice(0, 1)
+        tally = pa.table(plain, names).group_by(names).aggregate([([], "count_all")])
+        example = tally.sort_by([("count_all", "descending")]).slice(0, 1)
         value = ", ".join(
             str(as_texts(example[name].cast(c.type))[0]) for name, c in zip(names, table.columns, strict=True)
         )

@@ -3,6 +3,7 @@
 import msgspec
 import pyarrow as pa
 
+from tidemill.core.words import counted
 from tidemill.spec.sync import EXTRACT, EnrichStep
 from tidemill.steps.context import Context
 from tidemill.steps.order import Result
@@ -29,10 +30,10 @@ def run(step: EnrichStep, context: Context) -> Result:
             writer.add(batch, days_of(batch[day], day, context.order.timezone) if day else None)
             context.progress(rows=writer.rows)
         enriched = writer.finish()
-    context.log(f"Made {writer.rows:,} rows from {fetched.rows:,}.")
+    context.log(f"Made {counted(writer.rows, 'row')} from {fetched.rows:,}.")
     output = {
         "rows": writer.rows,
         "files": [path.relative_to(context.folder).as_posix() for path in enriched.values()],
         "days": [str(day) for day in enriched if day],
     }
-    return Result(rows=writer.rows, detail=f"{len(schema)} columns", output=output)
+    return Result(rows=writer.rows, detail=counted(len(schema), "column"), output=output)

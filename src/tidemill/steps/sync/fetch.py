@@ -17,6 +17,7 @@ import pyarrow.parquet as pq
 
 from tidemill.connectors.source import Cursor, Days, Fetch, Mirrorable, Source
 from tidemill.core.errors import Unreachable
+from tidemill.core.words import counted
 from tidemill.spec.sync import FetchStep, SyncStep
 from tidemill.steps.context import Context
 from tidemill.steps.order import Extract, Result
@@ -78,7 +79,9 @@ class _Fetcher:
             context.publish()
             self._commit(fetched)
         detail = " · ".join(filter(None, [source.label, fetch.detail, ranges.describe(self.table, fetched.asked)]))
-        context.log(f"Fetched {fetched.rows:,} rows ({fetched.bytes:,} bytes) in {fetched.seconds}s: {detail}.")
+        context.log(
+            f"Fetched {counted(fetched.rows, 'row')} ({fetched.bytes:,} bytes) in {fetched.seconds}s: {detail}."
+        )
         return Result(
             rows=fetched.rows, detail=detail, output=fetched.as_output(), extracts=list(self._extracts(fetched))
         )

@@ -9,6 +9,7 @@ import msgspec
 
 from tidemill.connectors.files.folder import Folder
 from tidemill.core.errors import TidemillError
+from tidemill.core.words import counted
 from tidemill.spec.sync import SyncStep, TransferStep
 from tidemill.steps.context import Context
 from tidemill.steps.order import Result
@@ -73,7 +74,7 @@ def run(step: TransferStep, context: Context) -> Result:
     loaded = bookmark.loaded
     detail = f"{step.table.mode} {destination.label} in {destination.name}"
     detail += f" · {loaded.deleted:,} deleted" if loaded.deleted else ""
-    context.log(f"Wrote {loaded.rows:,} of {rows:,} rows: {detail}.")
+    context.log(f"Wrote {loaded.rows:,} of {counted(rows, 'row')}: {detail}.")
     return Result(rows=loaded.rows, detail=detail, output=loaded.as_output())
 
 
