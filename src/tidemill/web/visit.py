@@ -1,7 +1,7 @@
 """One request for a workspace's page: who is looking, at what, and the addresses that lead on from there."""
 
 from collections.abc import Callable, Collection
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from datetime import date
 from functools import cached_property, lru_cache, wraps
@@ -18,6 +18,7 @@ from django.views.decorators.http import require_http_methods
 from tidemill.actions.actor import Actor
 from tidemill.core.errors import BadInput
 from tidemill.store.models import Role, User, Workspace
+from tidemill.store.queries.glances import one_glance
 from tidemill.store.requests import await_scheduler
 from tidemill.web.clock import Clock, zones
 from tidemill.web.frame import frame_of
@@ -99,7 +100,8 @@ def page(view: View, methods: tuple[str, ...] = ("GET", "HEAD")) -> View:
     @wraps(view)
     def enter(request: HttpRequest, workspace: str, **arguments: Any) -> HttpResponseBase:
         actor = actor_of(request)
-        return view(Visit(request, actor, actor.workspace(workspace)), **arguments)
+        with nullcontext() if request.method == "POST" else one_glance():
+            return view(Visit(request, actor, actor.workspace(workspace)), **arguments)
 
     return enter
 
