@@ -9,27 +9,27 @@ from datetime import datetime
 
 from tools import Tool, http
 
-USER = "bench@example.com"
+USER, PASSWORD = "bench@example.com", "long enough"
 
 
 class Tidemill(Tool):
     def define(self, **project):
         (self.folder / "tidemill.yaml").write_text(json.dumps(project))
         self.call("tidemill", "apply")
-        if not hasattr(self, "_token"):
-            self.call("tidemill", "user", "add", USER, "--role", "owner", "--password-stdin", input="long enough\n")
-            self._token = self.call("tidemill", "token", "create", USER).strip()
+        if not hasattr(self, "token"):
+            self.call("tidemill", "user", "add", USER, "--role", "owner", "--password-stdin", input=f"{PASSWORD}\n")
+            self.token = self.call("tidemill", "token", "create", USER).strip()
 
     @contextmanager
-    def up(self):
+    def up(self, *options):
         with self.running():
-            server = self.start("tidemill", "up", "--port", 0, stdout=subprocess.PIPE)
-            self._url = "http://127.0.0.1" + self.until(lambda: re.search(r":\d+", server.stdout.readline()))[0]
-            http(f"{self._url}/sign-in")
+            server = self.start("tidemill", "up", "--port", 0, *options, stdout=subprocess.PIPE)
+            self.url = "http://127.0.0.1" + self.until(lambda: re.search(r":\d+", server.stdout.readline()))[0]
+            http(f"{self.url}/sign-in")
             yield
 
     def api(self, path, body=None):
-        return http(f"{self._url}/api/v1/workspaces/main{path}", body, Authorization=f"Bearer {self._token}")
+        return http(f"{self.url}/api/v1/workspaces/main{path}", body, Authorization=f"Bearer {self.token}")
 
     def ask(self, sql):
         (row,) = self.api("/sql", {"sql": sql})

@@ -17,7 +17,7 @@ ROOT = Path(__file__).parents[1]
 CACHE, PEERS = ROOT / ".bench_cache", ROOT / "benchmarks" / "peers"
 # Tidemill gets the default install: the packages of a developer's environment would slow it and swell it.
 INSTALLS = {
-    "Tidemill": "--constraint=constraints.txt --editable=.",
+    "Tidemill": "--constraint=constraints.txt --editable=.[mysql]",
     "DBOS": "dbos==3.9.0 sqlalchemy==2.1.10 psycopg[binary]==3.3.11",
     "Dagster": "dagster==1.13.27 dagster-webserver==1.13.27",
     "Prefect": "prefect==3.10.0",
