@@ -10,6 +10,7 @@ from tidemill.warehouse.protocol import Parameters
 
 # How DuckDB writes an infinite date or timestamp, in days or ticks.
 INFINITE = {32: 2**31 - 1, 64: 2**63 - 1}
+PIECE_BYTES = 4 << 20
 
 
 def pack(data: pa.Table | pa.RecordBatch) -> pa.Buffer:
@@ -58,3 +59,14 @@ def _value(scalar: pa.Scalar) -> Any:
         if abs(scalar.value) == INFINITE[scalar.type.bit_width]:
             return "infinity" if scalar.value > 0 else "-infinity"
         return scalar.cast(pa.string()).as_py()
+
+
+def in_pieces(batch: pa.RecordBatch) -> Iterator[pa.RecordBatch]:
+    """For work that makes several copies."""
+    step = max(batch.num_rows * PIECE_BYTES // (batch.nbytes or 1), 1)
+    return (batch.slice(start, step) for start in range(0, batch.num_rows, step))
+
+
+def joined_bytes(texts: pa.Array) -> bytes:
+    """Of a string array that Arrow has just made."""
+    return bytes(texts.buffers()[2][: texts.view(pa.binary()).total_values_length])

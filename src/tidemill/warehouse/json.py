@@ -4,14 +4,19 @@ import math
 from collections.abc import Iterable, Iterator
 from datetime import date, time
 from decimal import Decimal
+from itertools import chain
 from typing import Any
 
 import msgspec
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from tidemill.warehouse.arrow import values
+from tidemill.warehouse.arrow import in_pieces, joined_bytes, values
+from tidemill.warehouse.spelling import spelled
 
-_encode = msgspec.json.Encoder(decimal_format="number", enc_hook=str).encode
+NEEDS_ESCAPE = r'["\\\x00-\x1f]'
+_encoder = msgspec.json.Encoder(decimal_format="number", enc_hook=str)
+_encode = _encoder.encode
 
 
 def distinct_names(names: Iterable[str]) -> list[str]:
@@ -25,29 +30,42 @@ def distinct_names(names: Iterable[str]) -> list[str]:
     return list(taken)
 
 
-def records(batch: pa.RecordBatch | pa.Table) -> list[dict[str, Any]]:
-    names = distinct_names(batch.schema.names)
-    return [dict(zip(names, row, strict=True)) for row in _rows(batch)]
-
-
-def _rows(batch: pa.RecordBatch | pa.Table) -> Iterator[tuple[Any, ...]]:
-    columns = [list(map(_spelled, values(c))) if _needs_spelling(c.type) else values(c) for c in batch.columns]
-    return zip(*columns, strict=True)
-
-
 def json_array(batches: Iterable[pa.RecordBatch]) -> Iterator[bytes]:
     """A list of objects, in pieces."""
     opening = b"["
-    for batch in batches:
-        if batch.num_rows:
-            yield opening + _encode(records(batch))[1:-1]
-            opening = b","
+    for piece in chain.from_iterable(map(in_pieces, batches)):
+        parts: list[str | pa.Array] = []
+        for name, column in zip(distinct_names(piece.schema.names), piece.columns, strict=True):
+            parts += [f"{',' if parts else ',{'}{_encode(name).decode()}:", _json_texts(column)]
+        objects = pc.binary_join_element_wise(*parts, "}", "", null_handling="replace", null_replacement="null")
+        yield opening + joined_bytes(objects)[1:]
+        opening = b","
     yield b"[]\n" if opening == b"[" else b"]\n"
 
 
 def json_rows(batch: pa.RecordBatch | pa.Table) -> list[bytes]:
     """Each row as a JSON list."""
-    return list(map(_encode, _rows(batch)))
+    return list(map(_encode, zip(*map(_json_values, batch.columns), strict=True)))
+
+
+def _json_values(column: pa.Array | pa.ChunkedArray) -> list[Any]:
+    return list(map(_spelled, values(column))) if _needs_spelling(column.type) else values(column)
+
+
+def _json_texts(column: pa.Array) -> pa.Array:
+    if pa.types.is_string(column.type) and not pc.match_substring_regex(column, NEEDS_ESCAPE).true_count:
+        return pc.binary_join_element_wise('"', column, '"', "")
+    if (text := spelled(column, iso=True)) is not None:
+        return pc.binary_join_element_wise('"', text, '"', "") if pa.types.is_temporal(column.type) else text
+    lines = pa.array([_encoder.encode_lines(_json_values(column))], pa.string())
+    return pc.split_pattern(lines, "\n").values[:-1]
+
+
+def text_array(column: pa.Array) -> pa.Array:
+    """Like `as_texts`."""
+    if pa.types.is_string(column.type):
+        return column
+    return pa.array(as_texts(column), pa.string()) if (text := spelled(column)) is None else text
 
 
 def as_texts(column: pa.Array | pa.ChunkedArray) -> list[str | None]:
@@ -64,8 +82,8 @@ def as_text(value: object) -> str | None:
         return f"\\x{value.hex()}"
     if isinstance(value, date | time):
         return str(value)
-    spelled = _spelled(value)
-    return _encode(spelled).decode() if isinstance(spelled, bool | list | dict) else str(spelled)
+    plain = _spelled(value)
+    return _encode(plain).decode() if isinstance(plain, bool | list | dict) else str(plain)
 
 
 def _needs_spelling(kind: pa.DataType) -> bool:

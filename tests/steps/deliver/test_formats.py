@@ -2,7 +2,7 @@ import csv
 import io
 import json
 import zipfile
-from datetime import UTC, date, datetime
+from datetime import UTC, date, datetime, time
 from decimal import Decimal
 
 import openpyxl
@@ -11,6 +11,7 @@ import pytest
 
 from tidemill.core.errors import BadInput, TidemillError
 from tidemill.steps.deliver import workbook
+from tidemill.warehouse.protocol import literal
 
 VALUES = """
     select 'Zoë 東京' as "=name", '=1+1' as formula, '<r><t>x</t></r>' as markup, '+4930123' as phone, -5 as minus,
@@ -64,6 +65,36 @@ def test_a_workbook_has_typed_cells_and_text_where_a_cell_would_change_the_value
     assert (sheet.freeze_panes, sheet["G2"].number_format) == ("A2", "#,##0.00")
     assert sheet.column_dimensions["H"].width > 26
     assert [warning.split()[3] for warning in ran.warnings] == ["id", "wide", "never"]
+
+
+CELLS = {
+    "timestamp": {
+        "1969-12-31 06:00:00.25": datetime(1969, 12, 31, 6, 0, 0, 250_000),
+        "1900-03-01": datetime(1900, 3, 1),
+        "1900-02-28 23:00:00": "1900-02-28 23:00:00",
+        "1960-01-01 23:59:59.5": "1960-01-01 23:59:59.500000",
+    },
+    "timestamp_ns": {"2027-01-04 08:00:00": datetime(2027, 1, 4, 8), "2027-01-04 08:00:00.000000001": ...},
+    "timestamptz": {"2050-07-01 00:00Z": datetime(2050, 7, 1, 9), "-infinity": ...},
+    "date": {"9999-12-31": datetime(9999, 12, 31), "1899-12-31": ...},
+    "time": {"12:30:00": time(12, 30), "24:00:00": ...},
+    "ubigint": {"999999999999999": 999999999999999, "1000000000000000": ..., "18446744073709551615": ...},
+    "decimal(38, 9)": {"-0.00000001": -1e-8, "123456789012345": 123456789012345, "1234567.123456789": ...},
+    "double": {"0.30000000000000004": 0.30000000000000004, "1e300": 1e300, "NaN": ...},
+    "text": {" a & <b>\n": ..., "a\x0b_x0041_x0042_": "a_x000B__x005F_x0041_x005F_x0042_"},
+}
+
+
+def test_each_cell_of_a_column_is_typed_or_text_by_its_own_value(mill):
+    queries = {
+        kind: f"select unnest([{', '.join(map(literal, cells))}, null])::{kind} as v" for kind, cells in CELLS.items()
+    }
+    deliver(mill, "r.xlsx", queries=queries | {"many": "from range(33_000)"})
+    *sheets, many = openpyxl.load_workbook(mill.folder / "out/r.xlsx", read_only=True)
+    for sheet, cells in zip(sheets, CELLS.values(), strict=True):
+        expected = [text if value is ... else value for text, value in cells.items()]
+        assert [value for (value,) in sheet.values] == ["v", *expected, None]
+    assert list(many.values)[1:] == [(n,) for n in range(33_000)]
 
 
 def test_json_parquet_and_html(mill):

@@ -13,7 +13,7 @@ import pyarrow.csv
 import pyarrow.parquet
 
 from tidemill.steps.deliver.sections import Section, file_name
-from tidemill.warehouse.json import as_texts, distinct_names, json_array
+from tidemill.warehouse.json import distinct_names, json_array, text_array
 
 Warn = Callable[[str], None]
 # What a spreadsheet would run. A plain number is left alone: it can only be itself.
@@ -27,9 +27,7 @@ def write_csv(section: Section, file: IO[bytes], warn: Warn) -> None:
     header = pa.schema([(name, pa.string()) for name in names.to_pylist()])
     pyarrow.csv.write_csv(header.empty_table(), file)
     for batch in section:
-        columns = [
-            column if _arrow_spells_it(column) else pa.array(as_texts(column), pa.string()) for column in batch.columns
-        ]
+        columns = [column if _arrow_spells_it(column) else text_array(column) for column in batch.columns]
         for number, kind in enumerate(batch.schema.types):
             if pa.types.is_string(kind) or pa.types.is_large_string(kind) or pa.types.is_dictionary(kind):
                 columns[number], changed = _guard(columns[number].cast(pa.string()))
@@ -64,7 +62,7 @@ def _arrow_spells_it(column: pa.Array) -> bool:
 def write_parquet(section: Section, file: IO[bytes], warn: Warn) -> None:
     def storable(batch: pa.RecordBatch | pa.Table) -> pa.Table:
         # Parquet, as Arrow writes it, has no interval.
-        columns = [pa.array(as_texts(c), pa.string()) if "interval" in str(c.type) else c for c in batch.columns]
+        columns = [text_array(c) if "interval" in str(c.type) else c for c in batch.columns]
         return pa.table(columns, distinct_names(batch.schema.names))
 
     with pyarrow.parquet.ParquetWriter(

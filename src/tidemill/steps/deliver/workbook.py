@@ -1,49 +1,62 @@
 """Writes a report as XLSX: a sheet for each query, with typed cells.
 
-A value that a cell of its type cannot hold exactly is written as text, so it is never rounded.
+XlsxWriter makes the workbook with its headers and styles, and the rows are then put into its sheets.
 """
 
-import math
+import io
 import re
+import zipfile
 from collections import Counter
-from collections.abc import Callable, Iterable
-from datetime import date, datetime, time
+from collections.abc import Iterable
 from decimal import Decimal
 from pathlib import Path
-from typing import Any
+from tempfile import TemporaryFile
+from typing import IO, Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import xlsxwriter
+from xlsxwriter.utility import xl_col_to_name
 
 from tidemill.core.errors import TidemillError
+from tidemill.steps.deliver import cells
 from tidemill.steps.deliver.formats import Warn
 from tidemill.steps.deliver.sections import Section, is_number
-from tidemill.warehouse.arrow import rows, values
-from tidemill.warehouse.json import as_text
+from tidemill.warehouse.arrow import PIECE_BYTES, in_pieces, values
+from tidemill.warehouse.json import as_text, text_array
 
 MAX_ROWS, MAX_COLUMNS, MAX_TEXT, MAX_NAME = 1_048_575, 16_384, 32_767, 31
-# A spreadsheet keeps 15 digits, and counts days wrongly before this one.
-DIGITS, FIRST_DAY = 15, date(1900, 3, 1)
-# It shows a later time as midnight of the next day.
-LAST_MOMENT = time(23, 59, 59, 500_000)
-LARGEST: int = 10**DIGITS
-Write = Callable[[int, int, Any], object]
 
 
 def write_workbook(sections: Iterable[Section], path: Path, title: str, warn: Warn) -> None:
-    options = {"constant_memory": True, "tmpdir": str(path.parent), "use_zip64": True, "remove_timezone": True}
-    book = xlsxwriter.Workbook(path, options)
+    book = xlsxwriter.Workbook(frame := io.BytesIO(), {"in_memory": True})
     book.set_properties({"title": title})
-    for section in sections:
-        _Sheet(book, section).fill(warn)
-    book.close()
+    with TemporaryFile(dir=path.parent) as spool:
+        sheets = {}
+        for number, section in enumerate(sections, 1):
+            sheet = sheets[f"xl/worksheets/sheet{number}.xml"] = _Sheet(book, section, spool)
+            sheet.fill(warn)
+        book.close()
+        with (
+            zipfile.ZipFile(frame) as parts,
+            zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as whole,
+        ):
+            for name in parts.namelist():
+                if name in sheets:
+                    # Some spreadsheets refuse ZIP64 where it is not needed.
+                    with whole.open(name, "w", force_zip64=sheets[name].size > zipfile.ZIP64_LIMIT * 0.9) as part:
+                        sheets[name].write(parts.read(name), part)
+                else:
+                    whole.writestr(name, parts.read(name))
 
 
 class _Sheet:
-    def __init__(self, book: Any, section: Section) -> None:
-        self._book, self._section = book, section
+    def __init__(self, book: Any, section: Section, spool: IO[bytes]) -> None:
+        self._book, self._section, self._spool = book, section, spool
         self._sheet = book.add_worksheet(_sheet_name(section.name, {name.lower() for name in book.sheetnames}))
         self._as_text: Counter[int] = Counter()
+        # Of its rows in the spool.
+        self._start, self.size = spool.tell(), 0
 
     def fill(self, warn: Warn) -> None:
         section, sheet, names = self._section, self._sheet, self._section.schema.names
@@ -52,73 +65,57 @@ class _Sheet:
                 f"{section.name} has more columns than a sheet holds ({MAX_COLUMNS:,}). Use format: csv."
             )
         for column, field in enumerate(section.schema):
-            align = "right" if is_number(field.type) else "left"
-            self._text(0, column, field.name, self._book.add_format({"bold": True, "bottom": 1, "align": align}))
-        writers, row = [self._writer(kind) for kind in section.schema.types], 0
+            style = {"bold": True, "bottom": 1, "align": "right" if is_number(field.type) else "left"}
+            # Never `write`, which takes "=..." for a formula.
+            if sheet.write_string(0, column, field.name, self._book.add_format(style)):
+                raise self._too_long(0, column)
+        attributes, done = list(map(self._attributes, section.schema.types)), 0
         for batch in section:
             if section.rows > MAX_ROWS:
                 raise TidemillError(f"{section.name} has more rows than a sheet holds ({MAX_ROWS:,}). Use format: csv.")
-            for cells in rows(batch):
-                row += 1
-                for column, value in enumerate(cells):
-                    if value is not None:
-                        writers[column](row, column, value)
+            for piece in in_pieces(batch):
+                rows = pa.arange(done + 2, (done := done + piece.num_rows) + 2).cast(pa.string())
+                found = [self._cells(n, column, rows, attributes[n]) for n, column in enumerate(piece.columns)]
+                self.size += self._spool.write(cells.rows_xml(rows, found))
         sheet.freeze_panes(1, 0)
         for column, first in enumerate(section.first_rows.columns):
             sheet.set_column(column, column, _width(names[column], first))
         for column, count in self._as_text.items():
             warn(f"{count:,} values of {names[column]} are text in the workbook, since a cell would change them.")
 
-    def _writer(self, kind: pa.DataType) -> Write:
-        types, sheet = pa.types, self._sheet
-        if types.is_boolean(kind):
-            return lambda row, column, value: sheet.write_boolean(row, column, value)
-        if types.is_floating(kind):
-            return self._typed(sheet.write_number, None, math.isfinite)
-        if is_number(kind):
-            places = min(kind.scale, DIGITS) if types.is_decimal(kind) else 0
-            # No separators in whole numbers: many are ids or years.
-            return self._typed(sheet.write_number, "#,##0." + "0" * places if places else "0", _fits_digits)
-        if types.is_date(kind) or types.is_timestamp(kind):
-            pattern = "yyyy-mm-dd" if types.is_date(kind) else "yyyy-mm-dd hh:mm:ss"
-            return self._typed(sheet.write_datetime, pattern, _fits_calendar)
-        if types.is_time(kind):
-            return self._typed(sheet.write_datetime, "hh:mm:ss", _fits_calendar)
-        return lambda row, column, value: self._text(row, column, as_text(value) or "")
+    def write(self, frame: bytes, file: IO[bytes]) -> None:
+        head, end, tail = frame.partition(b"</sheetData>")
+        last = f"{xl_col_to_name(max(len(self._section.schema) - 1, 0))}{self._section.rows + 1}"
+        file.write(re.sub(rb'<dimension ref="[^"]*"', f'<dimension ref="A1:{last}"'.encode(), head))
+        self._spool.seek(self._start)
+        for left in range(self.size, 0, -PIECE_BYTES):
+            file.write(self._spool.read(min(left, PIECE_BYTES)))
+        file.write(end + tail)
 
-    def _typed(self, write: Callable[..., object], pattern: str | None, fits: Callable[[Any], bool]) -> Write:
-        style = pattern and self._book.add_format({"num_format": pattern})
+    def _attributes(self, kind: pa.DataType) -> str:
+        if pattern := cells.number_format(kind):
+            return f' s="{self._book.add_format({"num_format": pattern})._get_xf_index()}"'
+        return ' t="b"' if pa.types.is_boolean(kind) else ""
 
-        def cell(row: int, column: int, value: Any) -> None:
-            if fits(value):
-                write(row, column, value, style)
-            else:
-                self._as_text[column] += 1
-                self._text(row, column, as_text(value) or "")
+    def _cells(self, number: int, column: pa.Array, rows: pa.Array, attributes: str) -> pa.Array:
+        letters = xl_col_to_name(number)
+        if (found := cells.cell_values(column)) is None:
+            texts = text_array(column)
+            if (at := pc.index(pc.greater(pc.utf8_length(texts), MAX_TEXT), True).as_py()) >= 0:
+                raise self._too_long(int(rows[at].as_py()) - 1, number)
+            return cells.text_cells(letters, rows, texts)
+        typed = cells.typed_cells(letters, rows, attributes, found)
+        if misfits := found.null_count - column.null_count:
+            self._as_text[number] += misfits
+            texts = text_array(pc.if_else(found.is_null(), column, None))
+            return pc.coalesce(typed, cells.text_cells(letters, rows, texts))
+        return typed
 
-        return cell
-
-    def _text(self, row: int, column: int, text: str, style: Any = None) -> None:
-        # Never `write`, which takes "=..." for a formula.
-        if self._sheet.write_string(row, column, text, style):
-            name = self._section.schema.names[column]
-            raise TidemillError(
-                f"Row {row:,} of {name} is longer than a cell holds ({MAX_TEXT:,}). Cut it, or use format: csv."
-            )
-
-
-def _fits_digits(number: int | Decimal) -> bool:
-    if isinstance(number, int):
-        return abs(number) < LARGEST
-    return abs(number) < LARGEST and Decimal(f"{float(number):.{DIGITS}g}") == number
-
-
-def _fits_calendar(value: date | time | str) -> bool:
-    if isinstance(value, datetime):
-        return _fits_calendar(value.date()) and _fits_calendar(value.time())
-    if isinstance(value, time):
-        return value < LAST_MOMENT
-    return not isinstance(value, str) and value >= FIRST_DAY
+    def _too_long(self, row: int, column: int) -> TidemillError:
+        name = self._section.schema.names[column]
+        return TidemillError(
+            f"Row {row:,} of {name} is longer than a cell holds ({MAX_TEXT:,}). Cut it, or use format: csv."
+        )
 
 
 def _width(name: str, first: pa.ChunkedArray) -> float:
