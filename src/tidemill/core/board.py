@@ -131,6 +131,11 @@ class Board:
         return self._only is None
 
     @property
+    def is_crowded(self) -> bool:
+        """Whether more runs have a step ready than there are workers."""
+        return self._flow.dispatcher.is_crowded
+
+    @property
     def has_work(self) -> bool:
         """Whether any run that it may start has yet to end, and can without help."""
         return any(self._in_reach(run.job) and not run.job.runs[0].stalled for run in self.runs.values())

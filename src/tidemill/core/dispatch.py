@@ -30,6 +30,10 @@ class Dispatcher:
     def staff(self, workers: int, queues: Counter[str]) -> None:
         self._workers, self._queues = workers, queues
 
+    @property
+    def is_crowded(self) -> bool:
+        return len(self._ready) > self._workers
+
     def offer(self, step: Step) -> None:
         self._ready.setdefault(step.run, {}).setdefault(_needs(step), deque()).append(step)
 

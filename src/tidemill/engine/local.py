@@ -44,12 +44,12 @@ class LocalExecutor:
 
     def wait(self, until: float) -> None:
         """Steps that end in a stream share a round."""
-        pool, seen, ended = self._pool, 0, False
+        pool, seen, ended, crowded = self._pool, 0, False, self._board.is_crowded
         while not self._waiter.rung:
             if pool.events[seen:]:
                 ended = ended or any(isinstance(event, Done) for _, event in pool.events[seen:])
                 until, seen = min(until, time.monotonic() + (BATCH_DELAY if ended else NEWS_DELAY)), len(pool.events)
-            if ended and not pool.patient_until:
+            if ended and not (pool.patient_until or (crowded and pool.busy)):
                 break
             self._waiter.attend(min(until, pool.patient_until or until))
             pool.grow()
