@@ -31,7 +31,13 @@ from tidemill.web.visit import Visit
 
 ROOT = "f"
 WIDGETS = {bool: "switch", int: "number", float: "number", Any: "json"}
-LABELS = {"url": "URL", "oauth2": "OAuth 2", "api_key": "API key", "ca_file": "CA file", "token_url": "Token URL"}
+LABELS = {
+    "next_url": "Next URL",
+    "oauth2": "OAuth 2",
+    "api_key": "API key",
+    "ca_file": "CA file",
+    "token_url": "Token URL",
+}
 
 
 @dataclass(frozen=True)

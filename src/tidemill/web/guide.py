@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, NamedTuple
 
-from tidemill.spec.connections.base import connection_kinds
+from tidemill.spec.connections.base import WAREHOUSE, connection_kinds
 from tidemill.web.samples import select_all
 
 if TYPE_CHECKING:
@@ -29,7 +29,7 @@ def guide_of(visit: "Visit") -> list[Stop]:
     if not (session.get(guide_key(visit)) and visit.can_change):
         return []
     kinds = connection_kinds.all()
-    connections = workspace.connections.order_by("id").values_list("name", "kind")
+    connections = workspace.connections.exclude(name=WAREHOUSE).order_by("id").values_list("name", "kind")
     uses = {use: name for name, kind in connections if kind in kinds for use in kinds[kind].connectors}
     syncs = jobs.filter(stage="sync")
     sync = syncs.order_by("id").values_list("name", flat=True).first()
@@ -37,10 +37,10 @@ def guide_of(visit: "Visit") -> list[Stop]:
     report = visit.url("new_job", type="delivery", sql=model and select_all(model))
     can_send = "outbox" in uses or "folder" in uses
     stops = [
-        Stop("Add a source", "Upload a file, or connect to a system.", visit.url("connections"), "source" in uses),
+        Stop("Add a source", "A database, an API or a file.", visit.url("connections"), "source" in uses),
         Stop(
             "Sync it",
-            "Run the sync, to bring the tables in." if sync else "Copy its tables into the warehouse.",
+            "Run it, to bring the tables in." if sync else "Bring its tables in.",
             visit.url("job", sync) if sync else visit.url("new_job", type="sync", connection=uses.get("source")),
             syncs.exclude(succeeded=None).exists(),
         ),

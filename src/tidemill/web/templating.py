@@ -47,7 +47,7 @@ def shape(status: str) -> Markup:
 
 
 def label(word: str) -> str:
-    return {"sql": "SQL", "http": "HTTP"}.get(word) or word[:1].upper() + word[1:].replace("_", " ")
+    return {"sql": "SQL", "http": "HTTP", "url": "URL"}.get(word) or word[:1].upper() + word[1:].replace("_", " ")
 
 
 def labelled(words: Iterable[str]) -> list[tuple[str, str]]:

@@ -1,5 +1,6 @@
 """Connections, what they hold, and files that are uploaded to sync."""
 
+import re
 from typing import Any, NamedTuple
 
 from django.http import HttpResponse
@@ -49,6 +50,17 @@ LOOKS = {
     "embedded": Look("Embedded DuckDB", "warehouse"),
 }
 
+HINTS = {
+    "auth": Hint(label="It needs credentials"),
+    "auth.bearer": Hint(label="Bearer token", description="Or tick another way"),
+    "auth.basic": Hint(label="User and password"),
+}
+
+
+def veiled(value: object) -> str:
+    """With dots in the place of the variables that stand for secrets which were typed in."""
+    return re.sub(r"\$\{SECRET_\w+\}", "••••", str(value))
+
 
 def look(kind: str) -> Look:
     return LOOKS.get(kind) or Look(kind)
@@ -83,6 +95,7 @@ def _page(visit: Visit, name: str, tested: tuple[bool, str] | None = None) -> Ht
         listed=[each for each in known.values() if text in f"{each.name}\n{look(each.kind).label}".casefold()],
         selected=selected,
         tested=tested,
+        veiled=veiled,
         look=look,
         largest=uploads.LARGEST_FILE,
         **shown,
@@ -111,10 +124,15 @@ def edit(visit: Visit, name: str = "") -> HttpResponse:
         return visit.render("connections/kinds.html", kinds=kinds, look=look)
     definition = connection_kinds[kind]
     example = look(kind).url
-    form = Form(definition, stored, visit.request.POST, stamp, {"url": Hint(description=example and f"As {example}")})
+    form = Form(
+        definition, stored, visit.request.POST, stamp, HINTS | {"url": Hint(description=example and f"As {example}")}
+    )
     form.name.description = "Letters, digits, _ and -"
     if visit.request.method == "POST" and form.save(visit, "connection", saved := name or form.name.value or ""):
-        return redirect(visit.url("connections", connection=saved))
+        # The page that follows presses Test, so that a server which hangs does not hold up the save.
+        return redirect(
+            visit.url("connections", connection=saved, test=1 if visit.request.POST.get("do") == "test" else None)
+        )
     return visit.render("connections/edit.html", form=form, name=name, look=look(kind))
 
 

@@ -1,6 +1,14 @@
-// Choosing a file uploads it.
+// Choosing a file uploads it, and a connection that was saved to be tested is tested.
 
 import { notify, visit } from "./live.js";
+
+const test = document.querySelector("#test[data-pressed]");
+if (test) {
+  const address = new URL(location);
+  address.searchParams.delete("test");
+  history.replaceState(null, "", address);
+  test.click();
+}
 
 document.addEventListener("click", ({ target }) => target.closest("#upload button")?.form.file.click());
 
