@@ -144,7 +144,7 @@ def test_a_new_sync_is_picked_previewed_and_scheduled(served, windows):
     press(page, "Next")
     press(page, "people.csv")
     expect(page.get_by_role("region", name="Preview")).to_contain_text("<b>Bo</b>")
-    expect(page.get_by_role("region", name="Preview")).to_contain_text("id int64")
+    expect(page.get_by_role("region", name="Preview")).to_contain_text("id integer")
     page.get_by_label("Mode").select_option("merge")
     page.get_by_label("Schema").fill("landing")
     press(page, "Next")

@@ -1,5 +1,6 @@
 """Some rows of data, as the `sample` macro of ui.html shows them."""
 
+import re
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -7,6 +8,21 @@ import msgspec
 
 if TYPE_CHECKING:
     import pyarrow as pa
+
+# Each with how Arrow's names for it begin.
+TYPE_NAMES = {
+    "text": "(large_)?string",
+    "integer": r"u?int\d",
+    "double": "(half)?float|double",
+    "boolean": "bool",
+    "date": "date",
+    "time": "time",
+    "interval": "month_day|duration",
+    "list": "(large_|fixed_size_)?list",
+    "struct": "struct",
+    "json": "extension<arrow.json",
+    "uuid": "extension<arrow.uuid",
+}
 
 
 @dataclass
@@ -17,13 +33,26 @@ class Sample:
 
     @property
     def numeric(self) -> list[bool]:
-        return [kind.startswith(("int", "uint", "float", "double", "decimal")) for _, kind in self.columns]
+        return [kind.partition("(")[0] in ("integer", "double", "decimal") for _, kind in self.columns]
 
 
 def sample_of(table: "pa.Table") -> Sample:
     # By position, since a query may give two columns one name.
     numbered = table.rename_columns([str(index) for index in range(table.num_columns)])
-    return Sample([(field.name, str(field.type)) for field in table.schema], _cells(numbered))
+    return Sample([(field.name, _type_name(field.type)) for field in table.schema], _cells(numbered))
+
+
+def _type_name(kind: "pa.DataType") -> str:
+    """In the words of a table's `types`, not Arrow's."""
+    from pyarrow import types
+
+    if types.is_dictionary(kind):
+        return _type_name(kind.value_type)
+    if types.is_decimal(kind):
+        return f"decimal({kind.precision},{kind.scale})"
+    if types.is_timestamp(kind):
+        return "timestamptz" if kind.tz else "timestamp"
+    return next((name for name, pattern in TYPE_NAMES.items() if re.match(pattern, str(kind))), str(kind))
 
 
 def _cells(table: "pa.Table") -> list[list[str | None]]:

@@ -8,7 +8,7 @@ from pydantic import Field, TypeAdapter
 
 from tidemill.actions.definitions import find_item, save_definition
 from tidemill.core.errors import BadInput
-from tidemill.spec.base import Definition, Name
+from tidemill.spec.base import Definition, Duration, Name
 from tidemill.spec.cache import Refresh
 from tidemill.spec.connections.base import WAREHOUSE
 from tidemill.spec.deliver import Deliver
@@ -63,6 +63,7 @@ class Draft(Definition):
     sync: Sync
     index: Index
     deliver: Deliver
+    due: Duration | None = Field(None, description="Of its start, such as 30m. You are warned if it is at risk")
 
 
 @form_page
@@ -156,6 +157,7 @@ def _form(visit: Visit, models: dict[str, Model]) -> Form:
         "cache.connection": Hint(label="Target connection", choices=warehouses),
         "cache.index": Hint(label="Index columns"),
         "cache.partition": Hint(label="Partition column"),
+        "due": Hint(label="Due within"),
         "sql": work.SQL,
         "steps.*.sql": work.SQL,
     }
@@ -192,7 +194,8 @@ def _create(visit: Visit, form: Form, when: When) -> bool:
     if not _informed(visit, form) or when.error:
         return False
     key, name = _key(form), form.name.value
-    job = when.applied_to({"title": form["title"].value} if form["title"].value else {})
+    own = ["title", "due"] if key == "deliver" else ["title"]
+    job = when.applied_to({each: form[each].value for each in own if form[each].value})
     on = {"connection": form["connection"].value} if form["connection"].value else {}
     if key == "sql":
         return form.save(visit, "job", name, job | {"steps": {STEP: {"sql": form["sql"].text} | on}}, ("steps", STEP))
@@ -230,4 +233,4 @@ def _save_cache(visit: Visit, form: Form, name: str) -> None:
 def _tab_at_fault(form: Form) -> str | None:
     if form.name.errors or any(form[path].errors for path in INFORMATION):
         return "information"
-    return "work" if form.root.wrong else None
+    return "when" if form["due"].errors else "work" if form.root.wrong else None

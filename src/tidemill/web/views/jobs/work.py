@@ -25,7 +25,7 @@ SAMPLED = 20
 TABLES = f"{ROOT}.sync.tables"
 SQL = Hint("sql", "SQL")
 HINTS = {
-    "sync.tables.*.mode": Hint(description="by_day keeps it unique by day"),
+    "sync.tables.*.mode": Hint(description="Replace all rows, append new ones, merge by key, or replace each day"),
     "sync.tables.*.enrich": Hint("sql", "Enrichment"),
     "sync.tables.*.query": Hint("sql"),
     "sync.schema": Hint(description="Where the tables go in each destination"),
