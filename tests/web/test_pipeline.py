@@ -129,6 +129,7 @@ def test_the_inspector_runs_retries_pauses_and_resumes(served, windows):
     served.write("mended", "")
     page.get_by_role("button", name="Retry").click()
     expect(badge).to_have_text("Succeeded")
+    expect(page.locator("#outcome")).to_contain_text("on a retry")
     page.get_by_role("button", name="Pause").click()
     expect(badge).to_have_text("Paused")
     page.keyboard.press("Enter")

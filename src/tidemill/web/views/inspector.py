@@ -24,16 +24,18 @@ class Inspector:
     outcomes: Counter[str]
     usual: timedelta | None
     alert: AlertInfo | None
-    # The job has changed since its last run, so a retry would lack the change.
-    outdated: bool
+    last: Run | None
 
 
 def inspect(visit: Visit, job: JobInfo) -> Inspector:
     row = find_job(visit.workspace, job.name)
     runs = list_runs(visit.workspace, row, limit=RECENT)[::-1]
-    took = {run: run.ended - run.started for run in runs if run.started and run.ended}
+    # Without the time for which a failed run lay waiting for its retry.
+    took = {run: run.ended - (run.retried or run.started) for run in runs if run.started and run.ended}
     longest = max(took.values(), default=None) or timedelta(seconds=1)
-    good = [duration.total_seconds() for run, duration in took.items() if run.status == Status.SUCCEEDED]
+    good = [
+        duration.total_seconds() for run, duration in took.items() if run.status == Status.SUCCEEDED and not run.retried
+    ]
     return Inspector(
         job=job,
         row=row,
@@ -41,5 +43,5 @@ def inspect(visit: Visit, job: JobInfo) -> Inspector:
         outcomes=Counter(run.status for run in runs),
         usual=timedelta(seconds=median(good)) if len(good) >= 3 else None,
         alert=next(iter(list_alerts(visit.workspace, job.name, limit=1)), None),
-        outdated=any(run.version_id != row.version_id for run in runs if job.last_run and run.id == job.last_run.id),
+        last=row.runs.filter(id=job.last_run.id).first() if job.last_run else None,
     )
