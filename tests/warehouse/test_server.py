@@ -16,6 +16,7 @@ from tests.support.programs import until
 from tidemill.core.errors import Interrupted, TidemillError
 from tidemill.home import WORKER_MARK, Home
 from tidemill.warehouse import launch
+from tidemill.warehouse.arrow import parquet_batches
 from tidemill.warehouse.client import DuckDBWarehouse
 
 
@@ -147,3 +148,12 @@ def test_values_that_arrow_or_parquet_would_garble(home, tmp_path):
         ]
         with pytest.raises(TidemillError, match="'n' has 50 digits"):
             warehouse.query("from given", data={"given": [tmp_path / "wide.parquet"]})
+
+
+def test_long_rows_come_in_smaller_batches(home, tmp_path):
+    with session(home) as warehouse:
+        sizes = [len(batch) for batch in warehouse.read("select repeat('x', 5000) from range(9000)")]
+        assert (sum(sizes), max(sizes)) == (9000, 4096)
+        assert len(list(warehouse.read("from range(65000)"))) == 2
+    pq.write_table(pa.table({"text": ["x" * 5000] * 9000}), tmp_path / "long", use_dictionary=False)
+    assert len(list(parquet_batches(pq.ParquetFile(tmp_path / "long")))) == 3

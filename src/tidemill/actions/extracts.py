@@ -87,11 +87,12 @@ def _as_csv(extract: Extract) -> IO[bytes]:
 
     from tidemill.steps.deliver.formats import write_csv
     from tidemill.steps.deliver.sections import Section
-    from tidemill.steps.sync.extracts import READ_ROWS, open_extract
+    from tidemill.steps.sync.extracts import open_extract
+    from tidemill.warehouse.arrow import parquet_batches
 
     file = TemporaryFile(dir=current_home().state)  # noqa: SIM115
     with open_extract(_file(extract)) as source:
-        reader = pa.RecordBatchReader.from_batches(source.schema_arrow, source.iter_batches(READ_ROWS))
+        reader = pa.RecordBatchReader.from_batches(source.schema_arrow, parquet_batches(source))
         write_csv(Section(extract.table, reader, lambda rows: None), file, lambda warning: None)
     file.seek(0)
     return file

@@ -2,15 +2,18 @@
 
 from collections.abc import Iterator
 from decimal import Decimal
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
 from tidemill.warehouse.protocol import Parameters
 
+if TYPE_CHECKING:
+    import pyarrow.parquet as pq
+
 # How DuckDB writes an infinite date or timestamp, in days or ticks.
 INFINITE = {32: 2**31 - 1, 64: 2**63 - 1}
-PIECE_BYTES = 4 << 20
+BATCH_ROWS, BATCH_BYTES, PIECE_BYTES = 32_768, 16 << 20, 4 << 20
 
 
 def pack(data: pa.Table | pa.RecordBatch) -> pa.Buffer:
@@ -59,6 +62,13 @@ def _value(scalar: pa.Scalar) -> Any:
         if abs(scalar.value) == INFINITE[scalar.type.bit_width]:
             return "infinity" if scalar.value > 0 else "-infinity"
         return scalar.cast(pa.string()).as_py()
+
+
+def parquet_batches(file: "pq.ParquetFile", columns: list[str] | None = None) -> Iterator[pa.RecordBatch]:
+    """Fewer rows at a time when they are long."""
+    groups = map(file.metadata.row_group, range(file.num_row_groups))
+    width = max((group.total_byte_size // (group.num_rows or 1) for group in groups), default=0)
+    yield from file.iter_batches(min(BATCH_BYTES // (width or 1) + 1, BATCH_ROWS), columns=columns)
 
 
 def in_pieces(batch: pa.RecordBatch) -> Iterator[pa.RecordBatch]:

@@ -48,6 +48,10 @@ class Database:
         self.connection.execute(records.CREATE)
         # The committed records, which every step asks for. Replaced whole at each change.
         self.records: dict[str, str] = dict(self.connection.execute(records.select(None)).fetchall())
+        # Parsed once, which is a good part of their cost.
+        self._insert, self._update = self.connection.extract_statements(
+            f"insert into {records.RECORDS} values ($1, $2); update {records.RECORDS} set record = $2 where name = $1"
+        )
         self.guard = Guard(self.connection)
         self.steadiness = Steadiness(self.guard.functions)
         self.locks = TableLocks()
@@ -88,6 +92,12 @@ class Database:
             finally:
                 done.set()
         flushed.result()  # the system may report a failed write only once
+
+    def store(self, cursor: Cursor, name: str, text: str | None) -> None:
+        if text is None:
+            cursor.execute(records.change(name, None, exists=True))
+        else:
+            cursor.execute(self._update if name in self.records else self._insert, [name, text])
 
     def committed(self, changes: dict[str, str | None]) -> None:
         with self._changing:

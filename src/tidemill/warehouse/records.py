@@ -50,4 +50,12 @@ def change(name: str, text: str | None, *, exists: bool) -> str:
 
 
 def overlaid(rows: dict[str, str], changes: dict[str, str | None]) -> dict[str, str]:
-    return {name: text for name, text in (rows | changes).items() if text is not None} if changes else rows
+    if not changes:
+        return rows
+    found = rows.copy()
+    for name, text in changes.items():
+        if text is None:
+            found.pop(name, None)
+        else:
+            found[name] = text
+    return found

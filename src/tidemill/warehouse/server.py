@@ -6,9 +6,9 @@ import select
 import signal
 import socket
 import sys
-import threading
 import time
 import traceback
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
@@ -31,7 +31,9 @@ class Server:
         self._address, self._lock, self._listener = address, lock, listener
         self._poll = select.poll()
         self._poll.register(listener, select.POLLIN)
-        self._clients: dict[int, tuple[Wire, threading.Thread]] = {}
+        self._clients: dict[int, tuple[Wire, Future[None]]] = {}
+        # A thread is used again, because DuckDB's first statements in a new one are slow. No client waits for one.
+        self._threads = ThreadPoolExecutor(sys.maxsize)
         self._sessions: dict[int, Session] = {}
         self._stoppers: set[int] = set()
         self._database: Database | None = None
@@ -76,14 +78,14 @@ class Server:
 
     def _accept(self) -> None:
         wire = Wire(self._listener.accept()[0])
-        thread = threading.Thread(target=self._attend, args=(wire,), daemon=True)
-        self._clients[wire.socket.fileno()] = wire, thread
         self._poll.register(wire.socket, select.POLLHUP)
-        thread.start()
+        self._clients[wire.socket.fileno()] = wire, self._threads.submit(self._attend, wire)
 
     def _tend(self) -> None:
-        for descriptor, (wire, thread) in list(self._clients.items()):
-            if not thread.is_alive():
+        for descriptor, (wire, attended) in list(self._clients.items()):
+            if attended.done():
+                if error := attended.exception():
+                    traceback.print_exception(error)
                 with suppress(KeyError):
                     self._poll.unregister(descriptor)
                 del self._clients[descriptor]

@@ -5,14 +5,14 @@ import shutil
 import time
 from contextlib import ExitStack, nullcontext, suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import duckdb
 import pyarrow as pa
 
 from tidemill.core.errors import BadInput, Forbidden, TidemillError
-from tidemill.warehouse import records
-from tidemill.warehouse.arrow import pack, unpack
+from tidemill.warehouse.arrow import BATCH_BYTES, BATCH_ROWS, pack, unpack
 from tidemill.warehouse.database import Database
 from tidemill.warehouse.guard import Cursor, without_semicolon, words
 from tidemill.warehouse.memory import MEMORY
@@ -20,7 +20,9 @@ from tidemill.warehouse.protocol import CANCELLED, TOO_SLOW, TYPE, Parameters, S
 from tidemill.warehouse.staging import staged
 from tidemill.warehouse.wire import Message, Wire
 
-BATCH_ROWS = 32_768
+# Batches are gathered from these, since the length of rows is not known beforehand.
+CHUNK_ROWS = 2048
+WORTH_FLUSHING = 1 << 20
 # Arrow would garble these, so they leave as text.
 AS_TEXT = re.compile(r"""("[^"]*"|'[^']*')|\b(UHUGEINT|TIME WITH TIME ZONE|BIT|BIGNUM|VARIANT|GEOMETRY)\b(?! \w)""")
 Reply = tuple[Message, pa.Table | pa.RecordBatch | None]
@@ -118,7 +120,7 @@ class Session:
         if self._failed:
             raise TidemillError("Nothing was saved, because an earlier statement of the transaction failed.")
         for name, text in changes.items():
-            self._cursor.execute(records.change(name, text, exists=name in self._database.records))
+            self._database.store(self._cursor, name, text)
         self._cursor.commit()
         self._database.committed(changes)
         return self._unlock()
@@ -133,7 +135,7 @@ class Session:
         self._database.guard.any_statement(self._cursor, sql)
         with (
             staged(self._cursor, data, self._database.scratch / self.id),
-            self._database.flushing() if data else nullcontext(),
+            self._database.flushing() if _is_large(data) else nullcontext(),
         ):
             counts = [self._change(statement, parameters) for statement in self._cursor.extract_statements(sql)]
         return {"counts": counts}, None
@@ -181,7 +183,7 @@ class Session:
         resources.enter_context(staged(cursor, data, self._database.scratch / self.id))
         cursor.execute("begin transaction read only")
         types = self._select(cursor, sql, parameters)
-        opened.batches = cursor.to_arrow_reader(BATCH_ROWS)
+        opened.batches = cursor.to_arrow_reader(CHUNK_ROWS)
         fields = zip(opened.batches.schema, types, strict=True)
         opened.schema = pa.schema(field.with_metadata({TYPE: kind}) for field, kind in fields)
         return self.do_fetch(stream)
@@ -192,14 +194,19 @@ class Session:
         if opened.seconds_left is not None:
             self._deadline = self._deadline or time.monotonic() + opened.seconds_left
         batches: list[pa.RecordBatch] = []
+        rows = size = 0
         for batch in opened.batches:
-            batches.append(pa.RecordBatch.from_arrays(batch.columns, schema=opened.schema))
-            if batch.num_rows >= BATCH_ROWS or len(batches) > 1:
+            batches.append(batch)
+            rows, size = rows + batch.num_rows, size + batch.get_total_buffer_size()
+            if rows >= BATCH_ROWS or size >= BATCH_BYTES:
                 break
         else:
             self._end_stream(stream)
         if self._deadline:
             opened.seconds_left = self._deadline - time.monotonic()
+        if batches:
+            whole = pa.concat_batches(batches) if len(batches) > 1 else batches[0]
+            batches = [pa.RecordBatch.from_arrays(whole.columns, schema=opened.schema)]
         return {"more": stream in self._streams}, pa.Table.from_batches(batches, opened.schema)
 
     def _answer(self, op: str, request: Message) -> Reply:
@@ -225,7 +232,7 @@ class Session:
             raise duckdb.InterruptException
         columns = self._cursor.execute(statement, _named(statement, parameters)).description or []
         if statement.type == duckdb.StatementType.SELECT or [column[0] for column in columns] != ["Count"]:
-            for _ in self._cursor.to_arrow_reader(BATCH_ROWS) or ():  # rows are computed only as they are fetched
+            for _ in self._cursor.to_arrow_reader(CHUNK_ROWS) or ():  # rows are computed only as they are fetched
                 pass
             return None
         return int(row[0]) if (row := self._cursor.fetchone()) else None
@@ -265,6 +272,11 @@ def _for_arrow(column: str, kind: str) -> str | None:
         return f"if(abs({days}) < 100000, {column}, {column} - to_hours({days} * 24) + to_days({days}::int))"
     exact = AS_TEXT.sub(lambda found: found[1] or "VARCHAR", kind)
     return None if exact == kind else f"{column}::{exact}"
+
+
+def _is_large(data: Message) -> bool:
+    paths = (path for source in data.values() for path in ([source] if isinstance(source, str) else source))
+    return sum(Path(path).stat().st_size for path in paths) >= WORTH_FLUSHING
 
 
 def _named(statement: duckdb.Statement, parameters: Parameters | None) -> dict[str, Any]:

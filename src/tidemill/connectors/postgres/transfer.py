@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from tidemill.core.errors import TidemillError
-from tidemill.warehouse.arrow import INFINITE, values
+from tidemill.warehouse.arrow import INFINITE, parquet_batches, values
 from tidemill.warehouse.protocol import TYPE, quote
 
 Convert = Callable[[pa.Array], pa.Array]
@@ -94,7 +94,7 @@ def incoming(
         schema, batches = source.schema, source.to_batches(65_536) if isinstance(source, pa.Table) else source
     else:
         schema = pa.unify_schemas([pq.ParquetFile(path).schema_arrow for path in source], promote_options="permissive")
-        batches = (batch for path in source for batch in pq.ParquetFile(path).iter_batches())
+        batches = (batch for path in source for batch in parquet_batches(pq.ParquetFile(path, pre_buffer=False)))
     plans = [_incoming(field, f"c{n}") for n, field in enumerate(schema)]
 
     def convert(batch: pa.RecordBatch) -> pa.RecordBatch:

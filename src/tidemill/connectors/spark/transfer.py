@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from tidemill.core.errors import TidemillError
+from tidemill.warehouse.arrow import parquet_batches
 
 # Well under the 128 MB that Spark takes in one message.
 PIECE_BYTES = 2**25
@@ -28,7 +29,7 @@ def pieces(source: pa.RecordBatchReader | pa.Table | Sequence[Path]) -> Iterator
         schema, batches = source.schema, source.to_batches() if isinstance(source, pa.Table) else source
     else:
         schema = pa.unify_schemas([pq.ParquetFile(path).schema_arrow for path in source], promote_options="permissive")
-        batches = (batch for path in source for batch in pq.ParquetFile(path).iter_batches())
+        batches = (batch for path in source for batch in parquet_batches(pq.ParquetFile(path, pre_buffer=False)))
     wanted = pa.schema([(field.name, _type(field.type, field.name)) for field in schema])
     held, size, sent = [], 0, False
     for batch in batches:

@@ -17,9 +17,9 @@ from tidemill.core.errors import NotFound, TidemillError
 from tidemill.home import flush
 from tidemill.steps.sync.parquet import GROUP_ROWS, parquet_writer
 from tidemill.steps.sync.types import TEXT, catch_all, convert, plain, widen
+from tidemill.warehouse.arrow import parquet_batches
 
 GROUP_BYTES = 24 << 20
-READ_ROWS = 32_768
 GONE = "This extract is no longer kept. Refetch the run to get its rows again."
 
 
@@ -33,7 +33,7 @@ def open_extract(path: Path | BinaryIO) -> pq.ParquetFile:
 def read_extracts(paths: Sequence[Path], columns: list[str] | None = None) -> Iterator[pa.RecordBatch]:
     for path in paths:
         with open_extract(path) as file:
-            yield from file.iter_batches(READ_ROWS, columns=columns)
+            yield from parquet_batches(file, columns)
 
 
 def read_page(path: Path | BinaryIO, offset: int = 0, limit: int = 100) -> pa.Table:
