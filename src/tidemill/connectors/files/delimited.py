@@ -66,10 +66,20 @@ class Delimited:
         return stop if stop or last else None
 
     def read(self, start: int, end: int) -> pa.Table:
-        layout = self.layout
+        return self.parse(self.content(start, end), start)
+
+    def content(self, start: int, end: int) -> bytes:
         with self.path.open("rb") as file:
             file.seek(start)
-            data = file.read(end - start)
+            return file.read(end - start)
+
+    @property
+    def form(self) -> object:
+        """Rows of files that agree in this can be parsed together."""
+        return self.names, self.layout.header, self.layout.delimiter, self.layout.quote
+
+    def parse(self, data: bytes, start: int) -> pa.Table:
+        layout = self.layout
         blank = f' \t\xa0"\x1a{layout.delimiter}'
         try:
             table = arrow_csv.read_csv(

@@ -159,12 +159,14 @@ def _header_row(rows: list[Row]) -> int:
 
 def _is_data(header: list[str], body: list[Row]) -> bool:
     """Whether every column of numbers or dates has one of the same kind for its name."""
-    alike = []
+    found = False
     for index, name in enumerate(header):
         cells = [row.cells[index] for row in body[:8] if index < len(row.cells) and row.cells[index].strip()]
         if (kinds := set(map(_kind, cells))) and None not in kinds and name.strip():
-            alike.append(_kind(name) in kinds)
-    return bool(alike) and all(alike)
+            if _kind(name) not in kinds:
+                return False
+            found = True
+    return found
 
 
 def _widened(header: list[str], body: list[Row]) -> list[str]:

@@ -1,11 +1,11 @@
 """Reads plain files of one format into one table."""
 
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from functools import partial
-from itertools import chain
+from itertools import chain, groupby
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -15,12 +15,18 @@ from tidemill.connectors.files.layout import find_layout
 from tidemill.connectors.files.unpack import Plain, guess_encoding, in_utf8
 from tidemill.connectors.reading.records import as_object
 from tidemill.connectors.reading.session import Session
-from tidemill.connectors.reading.table import Chunk, Raw
+from tidemill.connectors.reading.table import Raw
 from tidemill.connectors.source import Batches
 from tidemill.core.errors import TidemillError
 from tidemill.spec.connections.files import FileTable
+from tidemill.warehouse.arrow import parquet_batches
 
-Piece = Callable[[], pa.Table]
+
+class Piece(NamedTuple):
+    file: Plain
+    source: delimited.Delimited
+    start: int
+    end: int
 
 
 @contextmanager
@@ -54,7 +60,8 @@ class Reader:
         elif first.format == "json":
             yield from self._session.record_batches(chain.from_iterable(map(self._json, alike)))
         else:
-            chunks = _gathered(chain.from_iterable(map(self._pieces, alike)))
+            groups = _gathered(chain.from_iterable(map(self._pieces, alike)))
+            chunks = (partial(self._columns, group) for group in groups)
             for batch in self._session.batches(chunks, steady=True):
                 # What a delimiter at the end of each line, or a blank column in a sheet, leaves behind.
                 blank = [f.name for f in batch.schema if f.name in self._unnamed and pa.types.is_null(f.type)]
@@ -63,9 +70,11 @@ class Reader:
     def _parquet(self, file: Plain) -> Batches:
         with about(file.name):
             try:
-                with pq.ParquetFile(file.path, arrow_extensions_enabled=True, pre_buffer=False) as parquet:
+                with pq.ParquetFile(
+                    file.path, arrow_extensions_enabled=True, pre_buffer=False, buffer_size=1 << 20
+                ) as parquet:
                     empty = [] if parquet.metadata.num_rows else [parquet.schema_arrow.empty_table()]
-                    for batch in chain(parquet.iter_batches(), empty):
+                    for batch in chain(parquet_batches(parquet), empty):
                         yield self._labelled(pa.table(batch), file)
             except pa.ArrowException as error:
                 raise TidemillError(f"It is not a sound Parquet file ({error}). Check that it is complete.") from None
@@ -77,7 +86,7 @@ class Reader:
             for page in jsonfile.pages(path, file.name, table.records, self._fetch.name, start, end):
                 yield [as_object(r) | {table.file_column: file.name} for r in page] if table.file_column else page
 
-    def _pieces(self, file: Plain) -> Iterator[tuple[int, Piece]]:
+    def _pieces(self, file: Plain) -> Iterator[Piece]:
         table = self._table
         with about(file.name):
             if file.format == "xlsx":
@@ -108,11 +117,22 @@ class Reader:
             self._compare(file.name, set(names) - self._unnamed)
             source = delimited.Delimited(path, layout, names)
             for first, last in source.spans(max(start, layout.start), min(end, layout.end)):
-                yield last - first, partial(self._piece, file, source, first, last)
+                yield Piece(file, source, first, last)
 
-    def _piece(self, file: Plain, source: delimited.Delimited, start: int, end: int) -> pa.Table:
-        with about(file.name):
-            return self._labelled(source.read(start, end), file)
+    def _columns(self, pieces: list[Piece]) -> dict[str, Raw]:
+        tables = [table for _, alike in groupby(pieces, lambda p: p.source.form) for table in self._tables(list(alike))]
+        table = pa.concat_tables(tables, promote_options="default").combine_chunks()
+        return {name: table[name].chunk(0) if len(table) else pa.array([], pa.string()) for name in table.column_names}
+
+    def _tables(self, alike: list[Piece]) -> list[pa.Table]:
+        if len(alike) > 1 and not self._table.file_column:
+            with suppress(TidemillError):  # read one by one, they say where the fault is
+                return [alike[0].source.parse(b"\n".join(p.source.content(p.start, p.end) for p in alike), 0)]
+        return list(map(self._piece, alike))
+
+    def _piece(self, piece: Piece) -> pa.Table:
+        with about(piece.file.name):
+            return self._labelled(piece.source.read(piece.start, piece.end), piece.file)
 
     def _labelled(self, rows: pa.Table, file: Plain) -> pa.Table:
         if not (column := self._table.file_column):
@@ -165,19 +185,14 @@ def _same_line(original: Path, copy: Path, offset: int) -> int:
         return after.tell()
 
 
-def _gathered(pieces: Iterable[tuple[int, Piece]]) -> Iterator[Chunk]:
-    """Small files are surveyed together: the cost is mostly by the call, not by the row."""
+def _gathered(pieces: Iterable[Piece]) -> Iterator[list[Piece]]:
+    """Small files are parsed and surveyed together: the cost is mostly by the call, not by the row."""
     group: list[Piece] = []
     total = 0
-    for size, piece in pieces:
+    for piece in pieces:
         group.append(piece)
-        if (total := total + size) >= delimited.PIECE // 2 or len(group) >= 500:
-            yield partial(_columns, group)
+        if (total := total + piece.end - piece.start) >= delimited.PIECE // 2 or len(group) >= 500:
+            yield group
             group, total = [], 0
     if group:
-        yield partial(_columns, group)
-
-
-def _columns(pieces: list[Piece]) -> dict[str, Raw]:
-    table = pa.concat_tables([piece() for piece in pieces], promote_options="default").combine_chunks()
-    return {name: table[name].chunk(0) if len(table) else pa.array([], pa.string()) for name in table.column_names}
+        yield group
