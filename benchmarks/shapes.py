@@ -1,6 +1,7 @@
 """Tables of several shapes, made by DuckDB, and a digest of every value that says whether a copy is exact."""
 
 from copy import copy
+from functools import cache
 
 import duckdb
 import xlsxwriter
@@ -31,7 +32,7 @@ class Shape:
     @classmethod
     def long_text(cls, rows):
         """About 30 KB a value."""
-        return cls(rows, ["array_to_string([md5((i * 1000 + n)::text) for n in range(900)], ', ')"])
+        return cls(rows, ["array_to_string([hash(i * 2000 + n) for n in range(1400)], ', ')"])
 
     def last(self, rows):
         part = copy(self)
@@ -44,7 +45,7 @@ class Shape:
         return f"select concat_ws('/', count(*), sum(hash({values}))) from {source}"
 
     def check(self, found):
-        expected = duckdb.sql(self.digest(f"({self.sql})")).fetchall()[0][0]
+        expected = _answer(self.digest(f"({self.sql})"))
         assert found == expected, f"The source has {expected}, but the copy has {found}"
 
     def check_file(self, path):
@@ -76,3 +77,8 @@ class Shape:
         whole.unlink()
         for number in range(count):
             (folder / f"part{number}.csv").write_bytes(b"".join([header, *lines[number::count]]))
+
+
+@cache
+def _answer(sql):
+    return duckdb.sql(sql).fetchall()[0][0]

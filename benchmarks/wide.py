@@ -146,5 +146,6 @@ def workbook(sitting):
     shape = Shape.mixed(min(sitting.size(1_000_000), 1_000_000))
     with zipfile.ZipFile(_report(sitting, shape, "xlsx")) as book:
         sheet = book.read("xl/worksheets/sheet1.xml")
-    assert [int(id) for id in re.findall(rb'<c r="A\d+"[^>]*><v>(\d+)<', sheet)] == list(range(shape.rows))
+    _header, *ids = re.findall(rb'<c r="A\d+"[^>]*><v>(\d+)<', sheet)
+    assert list(map(int, ids)) == list(range(shape.rows))
     shape.check_cells(sheet.count(b"<c ") - len(shape.names))

@@ -51,9 +51,10 @@ def test_csv_holds_the_values_opens_in_excel_and_runs_no_formula(mill):
 
 
 def test_a_workbook_has_typed_cells_and_text_where_a_cell_would_change_the_value(mill):
-    ran = deliver(mill, "r.xlsx", queries={"Values: all/any?": VALUES, "history": "select 1 as n where false"})
+    ran = deliver(mill, "r.xlsx", queries={"Values: all/any?": VALUES, "history": 'select 1 as "<r>&</r>" where false'})
     book = openpyxl.load_workbook(mill.folder / "out/r.xlsx")
     assert book.sheetnames == ["Values  all any", "history 2"]
+    assert list(book.worksheets[1].values) == [("<r>&</r>",)]
     sheet = book.worksheets[0]
     assert {header.value: cell.value for header, cell in sheet.columns} == {
         **{"=name": "Zoë 東京", "formula": "=1+1", "markup": "<r><t>x</t></r>", "phone": "+4930123", "minus": -5},
