@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tidemill.warehouse import arrow, json
-from tidemill.warehouse.spelling import spelled
+from tidemill.warehouse.spelling import json_objects, spelled, text_array
 
 RECENT = st.integers(0, 2**31 * 10**6) | st.integers(0, 2**31).map(lambda seconds: seconds * 10**6)
 TICKS = RECENT | st.integers(-(10**17), 3 * 10**17) | st.just(2**63 - 1)
@@ -29,15 +29,14 @@ COLUMNS = {
 @given(data=st.data())
 def test_arrow_spells_a_column_as_python_does(kind, data):
     column = pa.array([None, *data.draw(st.lists(COLUMNS[kind] | st.none(), min_size=1, max_size=3))], kind)[1:]
-    batch = pa.record_batch({'a"': column})
-    assert json.text_array(column).to_pylist() == json.as_texts(column)
-    objects = (b'{"a\\"":' + row[1:-1] + b"}" for row in json.json_rows(batch))
-    assert b"".join(json.json_array([batch])) == b"[" + b",".join(objects) + b"]\n"
+    assert text_array(column).to_pylist() == json.as_texts(column)
+    by_python = b"".join(json.json_array([pa.record_batch({"a": column, "b": column})]))
+    assert b"[" + json_objects(['"a"', '"b"'], [column, column]) + b"]\n" == by_python
 
 
 def test_summer_time_goes_on_after_2037():
     column = pa.array([datetime(2050, 7, 1, tzinfo=UTC)], pa.timestamp("us", "Europe/Berlin"))
-    assert json.text_array(column).to_pylist() == ["2050-07-01 02:00:00+02:00"]
+    assert text_array(column).to_pylist() == ["2050-07-01 02:00:00+02:00"]
 
 
 def test_ordinary_values_never_become_python_values():
@@ -46,7 +45,7 @@ def test_ordinary_values_never_become_python_values():
 
 
 def test_a_large_batch_goes_in_pieces(monkeypatch):
-    monkeypatch.setattr(arrow, "PIECE_BYTES", 80)
-    pieces = list(json.json_array([pa.record_batch({"n": range(25)})]))
+    monkeypatch.setattr(arrow, "PIECE_BYTES", 1600)
+    pieces = list(json.json_array([pa.record_batch({"n": range(450)})]))
     assert len(pieces) == 4
-    assert msgspec.json.decode(b"".join(pieces)) == [{"n": n} for n in range(25)]
+    assert msgspec.json.decode(b"".join(pieces)) == [{"n": n} for n in range(450)]

@@ -9,12 +9,10 @@ from typing import Any
 
 import msgspec
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from tidemill.warehouse.arrow import in_pieces, joined_bytes, values
-from tidemill.warehouse.spelling import spelled
+from tidemill.warehouse.arrow import in_pieces, values
 
-NEEDS_ESCAPE = r'["\\\x00-\x1f]'
+FEW_ROWS = 100
 _encoder = msgspec.json.Encoder(decimal_format="number", enc_hook=str)
 _encode = _encoder.encode
 
@@ -34,11 +32,7 @@ def json_array(batches: Iterable[pa.RecordBatch]) -> Iterator[bytes]:
     """A list of objects, in pieces."""
     opening = b"["
     for piece in chain.from_iterable(map(in_pieces, batches)):
-        parts: list[str | pa.Array] = []
-        for name, column in zip(distinct_names(piece.schema.names), piece.columns, strict=True):
-            parts += [f"{',' if parts else ',{'}{_encode(name).decode()}:", _json_texts(column)]
-        objects = pc.binary_join_element_wise(*parts, "}", "", null_handling="replace", null_replacement="null")
-        yield opening + joined_bytes(objects)[1:]
+        yield opening + _objects(piece)
         opening = b","
     yield b"[]\n" if opening == b"[" else b"]\n"
 
@@ -52,20 +46,18 @@ def _json_values(column: pa.Array | pa.ChunkedArray) -> list[Any]:
     return list(map(_spelled, values(column))) if _needs_spelling(column.type) else values(column)
 
 
-def _json_texts(column: pa.Array) -> pa.Array:
-    if pa.types.is_string(column.type) and not pc.match_substring_regex(column, NEEDS_ESCAPE).true_count:
-        return pc.binary_join_element_wise('"', column, '"', "")
-    if (text := spelled(column, iso=True)) is not None:
-        return pc.binary_join_element_wise('"', text, '"', "") if pa.types.is_temporal(column.type) else text
-    lines = pa.array([_encoder.encode_lines(_json_values(column))], pa.string())
-    return pc.split_pattern(lines, "\n").values[:-1]
+def json_lines(column: pa.Array) -> bytes:
+    return _encoder.encode_lines(_json_values(column))
 
 
-def text_array(column: pa.Array) -> pa.Array:
-    """Like `as_texts`."""
-    if pa.types.is_string(column.type):
-        return column
-    return pa.array(as_texts(column), pa.string()) if (text := spelled(column)) is None else text
+def _objects(piece: pa.RecordBatch) -> bytes:
+    names = distinct_names(piece.schema.names)
+    if piece.num_rows <= FEW_ROWS:
+        found = zip(*map(_json_values, piece.columns), strict=True)
+        return _encode([dict(zip(names, row, strict=True)) for row in found])[1:-1]
+    from tidemill.warehouse.spelling import json_objects  # slow to load
+
+    return json_objects([_encode(name).decode() for name in names], piece.columns)
 
 
 def as_texts(column: pa.Array | pa.ChunkedArray) -> list[str | None]:

@@ -5,12 +5,40 @@ from datetime import date
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from tidemill.warehouse.arrow import joined_bytes
+from tidemill.warehouse.json import as_texts, json_lines
+
+NEEDS_ESCAPE = r'["\\\x00-\x1f]'
 UNIX = date(1970, 1, 1)
 TICKS_A_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 DAY = 86_400
 PYTHONS_DAYS = range((date.min - UNIX).days, (date.max - UNIX).days + 1)
 # Arrow knows no summer time after these. Before them, some offsets have seconds.
 ZONED_DAYS = range((date(1973, 1, 1) - UNIX).days, (date(2037, 1, 1) - UNIX).days)
+
+
+def text_array(column: pa.Array) -> pa.Array:
+    """Like `as_texts`."""
+    if pa.types.is_string(column.type):
+        return column
+    return pa.array(as_texts(column), pa.string()) if (text := spelled(column)) is None else text
+
+
+def json_objects(keys: list[str], columns: list[pa.Array]) -> bytes:
+    """With commas between them. The keys are JSON already."""
+    parts: list[str | pa.Array] = []
+    for key, column in zip(keys, columns, strict=True):
+        parts += [f",{key}:" if parts else f",{{{key}:", _json_texts(column)]
+    objects = pc.binary_join_element_wise(*parts, "}", "", null_handling="replace", null_replacement="null")
+    return joined_bytes(objects)[1:]
+
+
+def _json_texts(column: pa.Array) -> pa.Array:
+    if pa.types.is_string(column.type) and not pc.match_substring_regex(column, NEEDS_ESCAPE).true_count:
+        return pc.binary_join_element_wise('"', column, '"', "")
+    if (text := spelled(column, iso=True)) is not None:
+        return pc.binary_join_element_wise('"', text, '"', "") if pa.types.is_temporal(column.type) else text
+    return pc.split_pattern(pa.array([json_lines(column)], pa.string()), "\n").values[:-1]
 
 
 def spelled(column: pa.Array, *, iso: bool = False) -> pa.Array | None:

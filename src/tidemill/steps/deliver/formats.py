@@ -13,7 +13,8 @@ import pyarrow.csv
 import pyarrow.parquet
 
 from tidemill.steps.deliver.sections import Section, file_name
-from tidemill.warehouse.json import distinct_names, json_array, text_array
+from tidemill.warehouse.json import distinct_names, json_array
+from tidemill.warehouse.spelling import text_array
 
 Warn = Callable[[str], None]
 # What a spreadsheet would run. A plain number is left alone: it can only be itself.

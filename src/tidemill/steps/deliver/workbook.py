@@ -23,7 +23,8 @@ from tidemill.steps.deliver import cells
 from tidemill.steps.deliver.formats import Warn
 from tidemill.steps.deliver.sections import Section, is_number
 from tidemill.warehouse.arrow import PIECE_BYTES, in_pieces, values
-from tidemill.warehouse.json import as_text, text_array
+from tidemill.warehouse.json import as_text
+from tidemill.warehouse.spelling import text_array
 
 MAX_ROWS, MAX_COLUMNS, MAX_TEXT, MAX_NAME = 1_048_575, 16_384, 32_767, 31
 
