@@ -60,7 +60,7 @@ class Doors:
 
 def doors(sitting):
     ours, folder, port = sitting.tidemill(), sitting.folder(), free_port()
-    large = sitting.size(300_000)
+    large = sitting.size(150_000)
     shapes = {f"t{rows}": Shape.mixed(rows) for rows in (SMALL, large, min(large, MOST_BY_API))}
     for name, shape in shapes.items():
         shape.write(folder / f"{name}.parquet")

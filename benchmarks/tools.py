@@ -158,7 +158,7 @@ class Tool:
         found = []
         for process in psutil.Process().children(recursive=True):
             with suppress(psutil.Error):
-                found += [process] if process.cmdline()[:1] and Path(process.cmdline()[0]).parent == self._bin else []
+                found += [process for program in process.cmdline()[:1] if Path(program).parent == self._bin]
         return found
 
     def _total(self, measure):

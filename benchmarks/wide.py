@@ -52,13 +52,13 @@ def _sync_postgres(sitting, title, shape):
 
 
 def columns(sitting):
-    shape = Shape.mixed(sitting.size(20_000), 300)
+    shape = Shape.mixed(sitting.size(10_000), 300)
     _sync_file(sitting, "300 columns from CSV", shape, "csv")
     _sync_postgres(sitting, "300 columns from PostgreSQL", shape)
 
 
 def text(sitting):
-    shape = Shape.long_text(sitting.size(3000))
+    shape = Shape.long_text(sitting.size(1500))
     _sync_file(sitting, "Texts of 30 KB from CSV", shape, "csv")
     _sync_postgres(sitting, "Texts of 30 KB from PostgreSQL", shape)
 
@@ -83,19 +83,19 @@ def tables(sitting):
 
 
 def xlsx(sitting):
-    _sync_file(sitting, "From XLSX", Shape.mixed(sitting.size(50_000)), "xlsx")
+    _sync_file(sitting, "From XLSX", Shape.mixed(sitting.size(25_000)), "xlsx")
 
 
 def jsonl(sitting):
-    _sync_file(sitting, "From JSON Lines", Shape.mixed(sitting.size(500_000)), "jsonl")
+    _sync_file(sitting, "From JSON Lines", Shape.mixed(sitting.size(250_000)), "jsonl")
 
 
 def parquet(sitting):
-    _sync_file(sitting, "From Parquet", Shape.mixed(sitting.size(1_000_000)), "parquet")
+    _sync_file(sitting, "From Parquet", Shape.mixed(sitting.size(500_000)), "parquet")
 
 
 def mysql(sitting):
-    (shape := Shape.mixed(sitting.size(300_000))).write(path := sitting.folder() / "data.csv")
+    (shape := Shape.mixed(sitting.size(150_000))).write(path := sitting.folder() / "data.csv")
     with mariadb_server() as port, connect(port, local_infile=True) as database, database.cursor() as cursor:
         cursor.execute("create database shop")
         cursor.execute("use shop")
@@ -110,7 +110,7 @@ def mysql(sitting):
 
 
 def destination(sitting):
-    shape, ours, url = Shape.mixed(sitting.size(500_000)), sitting.tidemill(), sitting.database()
+    shape, ours, url = Shape.mixed(sitting.size(250_000)), sitting.tidemill(), sitting.database()
     shape.write(path := sitting.folder() / "data.parquet")
     sync = {"from": "source", "to": "target", "tables": {"data": {"path": path.name}}}
     connections = {"source": _files(path.parent), "target": {"kind": "postgres", "url": url}}
