@@ -35,6 +35,10 @@ MAX_LENGTH = 1_000_000
 LONGEST_POLL = 0.1
 # DuckDB would list only its default schema, where Tidemill keeps nothing.
 SHOW_TABLES = re.compile(r"show\s+tables\s*;?", re.IGNORECASE)
+ALL_TABLES = """
+    select table_schema || '.' || table_name as name from information_schema.tables
+    where table_schema not in ('information_schema', 'pg_catalog') and substr(table_schema, 1, 9) <> '_tidemill'
+    order by 1"""
 
 
 class Cancelled(TidemillError):
@@ -123,9 +127,7 @@ class SqlSession:
             self.actor.require(Role.ADMIN, self.workspace, "read another connection than the warehouse")
         self.actor.require(Role.MEMBER, self.workspace, "query the warehouse")
         if SHOW_TABLES.fullmatch(sql.strip()) and self.dialect in ("duckdb", "postgres"):
-            from tidemill.warehouse.base import TABLES
-
-            sql = f"select * from ({TABLES}) as tables (name) order by name"
+            sql = ALL_TABLES
         if self._warehouse:
             if self._revision != self.workspace.revision:
                 # Opening a session brings the models up to date. Ours stays, for the rows still being read.
