@@ -32,7 +32,7 @@ class Shape:
     @classmethod
     def long_text(cls, rows):
         """About 30 KB a value."""
-        return cls(rows, ["array_to_string([hash(i * 2000 + n) for n in range(1400)], ', ')"])
+        return cls(rows, ["array_to_string([hash(i * 2000 + n) for n in range(1250)], ' and ')"])
 
     def last(self, rows):
         part = copy(self)

@@ -18,6 +18,7 @@ from tidemill.home import WORKER_MARK, Home
 from tidemill.warehouse import launch
 from tidemill.warehouse.arrow import parquet_batches
 from tidemill.warehouse.client import DuckDBWarehouse
+from tidemill.warehouse.protocol import Table
 
 
 @pytest.fixture
@@ -157,3 +158,12 @@ def test_long_rows_come_in_smaller_batches(home, tmp_path):
         assert len(list(warehouse.read("from range(65000)"))) == 2
     pq.write_table(pa.table({"text": ["x" * 5000] * 9000}), tmp_path / "long", use_dictionary=False)
     assert len(list(parquet_batches(pq.ParquetFile(tmp_path / "long")))) == 3
+
+
+def test_columns_are_found_without_listing_all_and_a_miss_spares_the_transaction(home, monkeypatch):
+    with session(home) as warehouse:
+        with warehouse.transaction(table := Table("Raw", "json")):
+            assert warehouse.columns(table) is None
+            warehouse.execute("create table raw.JSON (a int, b json)")
+        monkeypatch.setattr(warehouse, "rows", None)
+        assert warehouse.columns(table) == {"a": "INTEGER", "b": "JSON"}

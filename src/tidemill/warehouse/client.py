@@ -47,6 +47,8 @@ class DuckDBWarehouse(SqlWarehouse):
         return overlaid(self._call("stored", names=names)[0]["rows"], changes)
 
     def columns(self, table: Table) -> dict[str, str] | None:
+        if found := self._call("columns", schema=table.schema, name=table.name)[0]["rows"]:
+            return dict(found)
         place = "database_name = 'temp'"
         if table.schema != self.temp_schema:
             place = f"database_name = current_database() and lower(schema_name) = lower({literal(table.schema)})"

@@ -172,6 +172,13 @@ class Session:
         """A few rows of text and numbers, for which Arrow would cost more than the query."""
         return {"rows": self._cursor.execute(sql).fetchall()}, None
 
+    def do_columns(self, schema: str, name: str) -> Reply:
+        """Without listing every table's. There are no rows if the name is odd, or what it names cannot be read."""
+        if re.fullmatch(r"\w+\.\w+", f"{schema}.{name}"):
+            with suppress(duckdb.CatalogException, duckdb.BinderException):
+                return self.do_rows(f"select name, type from pragma_table_info('{quote(schema)}.{quote(name)}')")
+        return {"rows": []}, None
+
     def do_read(
         self, stream: int, sql: str, data: Message, seconds: float | None, parameters: Parameters | None = None
     ) -> Reply:
