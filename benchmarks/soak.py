@@ -98,11 +98,11 @@ def main(minutes):
                 print("".join(f"{figure:8}" for figure in [minute, *usage(project)])[2:], flush=True)
         windows.close()
         assert project.down() == 0
-        assert "Traceback" not in project.log, project.log[project.log.index("Traceback") :][:3000]
-        assert windows.errors == []
         jobs, instants = ({key[part] for key in slots} for part in (0, 1))
         missed = len(jobs) * len(instants) - sum(status != "skipped" for status in slots.values())
         print(f"{len(jobs)} scheduled jobs, {len(instants)} slots each. Missed or skipped: {missed}.")
+        assert "Traceback" not in project.log, project.log[project.log.index("Traceback") :][:3000]
+        assert windows.errors == []
         return missed > 0 or len(instants) < minutes - 1
 
 

@@ -61,6 +61,15 @@ def test_asking_changes_nothing():
     assert [run.status for run in day.runs.values()] == ["succeeded"] * 3
 
 
+@pytest.mark.parametrize("past", [[], [PastRun(at("08:00") - DAY, False, {"only": [Try(60, True)]})], history(20).runs])
+def test_a_job_in_its_first_runs_has_no_estimate_and_breaks_nothing(past):
+    day = Morning()
+    day.past["shop"] = History(past, "UTC")
+    day.go_to("08:05")
+    assert (day.forecast().expected, day.forecast().reason[:18]) == (None, "shop has succeeded")
+    expected_runs(day.scene, list(day.jobs.values()), day.now, day.now + DAY)
+
+
 def test_the_range_follows_the_spread():
     day = Morning()
     day.past["shop"] = history(*[10, 30, 14, 26, 18, 22] * 1)

@@ -272,3 +272,15 @@ class TestDelivery:
             assert day.busy == ["shop"]
             day.end("shop")
         assert day.busy == ["report"]
+
+
+def test_an_old_run_that_fails_again_does_not_undo_a_later_success():
+    day = Rehearsal()
+    job = day.save("load")
+    old = day.request("load")
+    day.fail("load")
+    new = day.request("load")
+    day.end("load")
+    day.do("retry", old, None, day.now)
+    day.fail("load")
+    assert (old.status, job.last_status, job.last_run, job.failures) == ("failed", "succeeded", new.id, 0)

@@ -34,7 +34,11 @@ def runs(
             (
                 [
                     *(run.id, run.name, run.status, run.started_by, local(run.started, zone)),
-                    *(elapsed(run.started, run.ended), count(run.rows), first_line(run.error or run.reason)),
+                    *(
+                        elapsed(run.retried or run.started, run.ended),
+                        count(run.rows),
+                        first_line(run.error or run.reason),
+                    ),
                 ]
                 for run in described
             ),
@@ -68,7 +72,7 @@ def print_run(run: "RunInfo", zone: str, *, brief: bool = False) -> None:
         **({"Version": run.version} if run.job else {"Door": run.door, "SQL": run.sql}),
         "Slot": local(run.slot, zone) and f"{local(run.slot, zone)} ({zone})",
         "Started": local(run.started, zone) and f"{local(run.started, zone)} ({zone})",
-        "Duration": elapsed(run.started, run.ended),
+        "Duration": elapsed(run.retried or run.started, run.ended),
         "Rows": count(run.rows),
         "Reason": run.reason,
         "Refetched": run.refetched_by and f"as run {run.refetched_by}",

@@ -98,7 +98,7 @@ def _step_line(step: StepInfo) -> str:
 
 
 def _run_line(run: RunInfo) -> str:
-    took = f" in {elapsed(run.started, run.ended)}" if run.started else ""
+    took = f" in {elapsed(run.retried or run.started, run.ended)}" if run.started else ""
     rows = f", {counted(run.rows, 'row')}" if run.rows is not None else ""
     notes = [run.error or run.reason, *_other_errors(run), *(f"Warning: {warning}" for warning in run.warnings)]
     if run.status is Status.FAILED:

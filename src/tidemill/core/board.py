@@ -316,7 +316,9 @@ class Board:
             self._start_afresh(run, now)
         elif run.retried and not any(step.status in GOOD for step in run.steps):  # it reads everything anew
             run.as_of = gates.sources_of(run.job, self.family, now)
-        run.status, run.reason, run.job.last_run = Status.RUNNING, "", run.id
+        run.status, run.reason = Status.RUNNING, ""
+        if not run.overtaken:
+            run.job.last_run = run.id
         self.changes.runs[run] = self.changes.jobs[run.job] = None
 
     def _start_afresh(self, run: Run, now: datetime) -> None:

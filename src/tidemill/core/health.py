@@ -12,6 +12,8 @@ OVERRUNS, REMIND_EVERY = 3, 20
 
 
 def record_health(run: Run, now: datetime, changes: Changes) -> None:
+    if run.overtaken and run.status not in GOOD:  # that says nothing of the job as it is now
+        return
     job, failed_before = run.job, run.job.last_status is Status.FAILED
     job.last_run, job.last_status = run.id, run.status
     changes.jobs[job] = None

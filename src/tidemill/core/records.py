@@ -122,6 +122,11 @@ class Run:
     used: timedelta = timedelta(0)
 
     @property
+    def overtaken(self) -> bool:
+        """It is being retried, though a later run of the job has succeeded since."""
+        return bool(self.retried and self.started and self.job.succeeded and self.job.succeeded > self.started)
+
+    @property
     def by_hand(self) -> bool:
         return self.trigger in BY_HAND or self.retried is not None
 

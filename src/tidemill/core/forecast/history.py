@@ -99,6 +99,8 @@ class History:
 
     def lasting(self, step: str, seconds: float, at: datetime) -> list[Script]:
         """The successful runs in which a step took longer than this, shortest first."""
+        if not self.good:
+            return []
         if self._lasting.get(step, (None,))[0] != (seconds, at):  # every sample asks the same
             level = self._level(at)
             scripts = [self._script(index, level) for _, index in self._ranked if step in self.runs[index].tries]

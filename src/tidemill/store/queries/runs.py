@@ -75,6 +75,8 @@ class RunInfo:
     interval_end: datetime
     requested: datetime
     started: datetime | None
+    # Its last retry by hand, from which its duration counts.
+    retried: datetime | None
     ended: datetime | None
     rows: int | None
     # By a sync, from its destinations.
@@ -179,6 +181,7 @@ def _run(run: Run, version: JobVersion, steps: list[StepInfo], extracts: list[Ex
         interval_end=run.interval_end,
         requested=run.requested,
         started=run.started,
+        retried=run.retried,
         ended=run.ended,
         rows=run.rows,
         deleted=sum(step.deleted for step in steps),
