@@ -24,6 +24,7 @@ UNITS = {"bytes": 1, "KiB": 1 << 10, "MiB": MB, "GiB": 1 << 30, "TiB": 1 << 40}
 PER_THREAD, PER_COLUMN = 64 * MB, 2 * MB
 # Parquet grows many times over in memory, and DuckDB holds a row group of each thread's at a time.
 ROW_GROUP_COPIES = 4
+STORED_GROUP_ROWS = 122_880
 # Smaller files cannot fill much memory.
 WORTH_HOLDING = 32 * MB
 NEEDS_MEMORY = re.compile(
@@ -45,30 +46,33 @@ class Memory:
         self._adjust()
 
     @contextmanager
-    def working(self, sql: str = "", files: list[str] | None = None) -> Iterator[None]:
-        """Around each request, with the Parquet files that it reads."""
+    def working(self, sql: str = "", files: list[str] | None = None, left: int = 0) -> Iterator[int]:
+        """Around each request, with the Parquet files that it reads. Yields the `left` for its commit."""
         with self._lock:
-            need = self._need(files) if files and not NEEDS_MEMORY.search(sql) else 0
+            need, spills = self._need(files) if files and not NEEDS_MEMORY.search(sql) else (0, False)
             if need and not self._loads:
                 # Blocks of tables are only a cache, and can make way.
                 held = "select sum(memory_usage_bytes) from duckdb_memory() where tag <> 'BASE_TABLE'"
                 (self._before,) = self._ask(held)
-            self._count(need, 1)
+            self._count(need := need or left, 1)
         try:
-            yield
+            yield need if spills else 0
         finally:
             with self._lock:
                 self._count(need, -1)
 
-    def _need(self, files: list[str]) -> int:
+    def _need(self, files: list[str]) -> tuple[int, bool]:
+        """And whether its rows are so long that DuckDB puts them aside, to read them all back at the commit."""
         if sum(Path(file).stat().st_size for file in files) < WORTH_HOLDING:
-            return 0
+            return 0, False
         import pyarrow.parquet as pq
 
         described = [pq.read_metadata(file) for file in files]
-        group = max(file.row_group(n).total_byte_size for file in described for n in range(file.num_row_groups))
+        groups = [file.row_group(n) for file in described for n in range(file.num_row_groups)]
+        sizes = [group.total_byte_size for group in groups]
         columns = max(file.num_columns for file in described)
-        return int(self._threads * (PER_THREAD + PER_COLUMN * columns + ROW_GROUP_COPIES * group))
+        need = int(self._threads * (PER_THREAD + PER_COLUMN * columns + ROW_GROUP_COPIES * max(sizes)))
+        return need, sum(sizes) * STORED_GROUP_ROWS > need * sum(group.num_rows for group in groups)
 
     def _count(self, need: int, change: int) -> None:
         self._loads += change * need

@@ -47,6 +47,8 @@ class Session:
         self._locked: set[str] = set()
         self._held: set[str] = set()
         self._failed = False
+        # The memory that the open transaction's commit is held to, if any.
+        self._for_commit = 0
         # In a transaction: the records as of just before it.
         self._records: dict[str, str] | None = None
         # While a request is served: its cursor, and when it must stop.
@@ -218,8 +220,10 @@ class Session:
 
     def _answer(self, op: str, request: Message) -> Reply:
         files = [file for source in request.get("data", {}).values() if isinstance(source, list) for file in source]
-        with self._database.memory.working(request.get("sql", ""), files if op == "execute" else None):
+        loaded, left = files if op == "execute" else None, self._for_commit if op == "commit" else 0
+        with self._database.memory.working(request.get("sql", ""), loaded, left) as for_commit:
             reply: Reply = getattr(self, f"do_{op}")(**request)
+        self._for_commit = 0 if op == "begin" else max(self._for_commit, for_commit)
         return reply
 
     def _must_stop(self) -> bool:
