@@ -1,5 +1,6 @@
 """Finds out whether rows were deleted at the source, by comparing counts before keys."""
 
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -29,8 +30,11 @@ def compare(
     if not all(future.comparable for future in futures):
         return None, "its key has changed"
     summed = [name for name in key if all(name in future.integers for future in futures)]
-    census = source.census(fetch, summed)
-    if not (differing := [future for future in futures if future.census(summed) != census]):
+    with ThreadPoolExecutor(1) as thread:  # both sides count at once
+        theirs = thread.map(lambda future: future.census(summed), futures)
+        census = source.census(fetch, summed)
+        differing = [future for future, found in zip(futures, theirs, strict=True) if found != census]
+    if not differing:
         return None, None
     context.progress("Comparing keys")
     with ExtractWriter(folder, f"{fetch.name}.keys", context.warn) as writer:
