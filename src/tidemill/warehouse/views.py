@@ -6,7 +6,7 @@ still works towards the newest ones. `settle` compares them with what is there, 
 
 import re
 from collections.abc import Callable
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 import msgspec
 
@@ -37,9 +37,26 @@ class Wanted(msgspec.Struct, omit_defaults=True):
 Models = dict[str, Wanted]
 
 
+class Seen(NamedTuple):
+    revision: int
+    models: Models
+    caches: set[str | None]
+    # For each table, the models whose view may follow from writing it.
+    waiting: dict[str, list[str]]
+
+    @classmethod
+    def of(cls, revision: int, models: Models) -> "Seen":
+        waiting: dict[str, list[str]] = {}
+        for name, wanted in models.items():
+            elsewhere = [wanted.cache] if wanted.cache and wanted.cache != name else []
+            for table in (wanted.reads if wanted.sql else []) + elsewhere:
+                waiting.setdefault(table, []).append(name)
+        return cls(revision, models, {wanted.cache for wanted in models.values()}, waiting)
+
+
 class Views:
     # For each warehouse, the latest models that this process has seen there.
-    _seen: ClassVar[dict[str, tuple[int, Models]]] = {}
+    _seen: ClassVar[dict[str, Seen]] = {}
     _settled: ClassVar[dict[str, int]] = {}
 
     def __init__(self, warehouse: "SqlWarehouse", owner: str, place: str) -> None:
@@ -53,11 +70,13 @@ class Views:
         """Costs little once this process has seen the revision in place."""
         warehouse = self._warehouse
         # A server's database may have been emptied or restored meanwhile.
-        if self._settled.get(self._place) == revision and (warehouse.sees_all_writes or self._stored()[0] >= revision):
+        if self._settled.get(self._place) == revision and (
+            warehouse.sees_all_writes or self._stored().revision >= revision
+        ):
             return
-        if self._stored()[0] < revision:
+        if self._stored().revision < revision:
             with warehouse.holding(LOCK), warehouse.transaction():
-                if self._stored()[0] < revision:
+                if self._stored().revision < revision:
                     warehouse.save(self._models_row, derive())
                     warehouse.save(self._revision_row, revision)
         if None not in self.settle().values():
@@ -67,15 +86,9 @@ class Views:
         """Lets the models appear that waited for these tables."""
         if self._settling:
             return
-        models = self._stored()[1]
-        caches = {wanted.cache for wanted in models.values()}
-        doubtful = [
-            name
-            for name, wanted in models.items()
-            if (wanted.sql and not written.keys().isdisjoint(wanted.reads))
-            or (name in written and not written[name].build)
-            or (wanted.cache in written and wanted.cache != name)
-        ]
+        _, models, caches, waiting = self._stored()
+        doubtful = {name for table in written for name in waiting.get(table, ())}
+        doubtful |= {name for name, record in written.items() if name in models and not record.build}
         known = self._warehouse.records([*doubtful, *(models[n].cache or n for n in doubtful)]) if doubtful else {}
         if any(record.build and name not in caches for name, record in written.items()) or any(
             not _as_wanted(name, models[name], known) for name in doubtful
@@ -83,18 +96,18 @@ class Views:
             self.settle()
 
     def read(self, table: str) -> bool:
-        return any(table in wanted.reads for wanted in self._stored()[1].values())
+        return any(table in wanted.reads for wanted in self._stored().models.values())
 
     def names(self) -> list[str]:
-        return list(self._stored()[1])
+        return list(self._stored().models)
 
     def cache_of(self, model: str) -> str | None:
-        return self._stored()[1].get(model, Wanted()).cache
+        return self._stored().models.get(model, Wanted()).cache
 
     def problem_with(self, sql: str) -> str | None:
         """After "no such table": why a model that the SQL names cannot be read. Empty if it now can."""
         text = sql.lower().replace('"', "")
-        named = [name for name in self._stored()[1] if re.search(rf"(?<![\w-]){re.escape(name)}(?![\w-])", text)]
+        named = [name for name in self._stored().models if re.search(rf"(?<![\w-]){re.escape(name)}(?![\w-])", text)]
         if self._settling or not named:
             return None
         problems = self.settle()
@@ -105,7 +118,7 @@ class Views:
         self._settling = True
         try:
             with self._warehouse.holding(LOCK):
-                return self._settle(self._stored()[1])
+                return self._settle(self._stored().models)
         finally:
             self._settling = False
 
@@ -178,10 +191,10 @@ class Views:
         else:
             del present[name]
 
-    def _stored(self) -> tuple[int, Models]:
+    def _stored(self) -> Seen:
         revision = int(self._row(self._revision_row) or -1)
-        if (seen := self._seen.get(self._place)) is None or seen[0] != revision:
-            seen = revision, msgspec.json.decode(self._row(self._models_row) or "{}", type=Models)
+        if (seen := self._seen.get(self._place)) is None or seen.revision != revision:
+            seen = Seen.of(revision, msgspec.json.decode(self._row(self._models_row) or "{}", type=Models))
             self._seen[self._place] = seen
         return seen
 
