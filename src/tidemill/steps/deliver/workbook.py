@@ -19,6 +19,7 @@ import xlsxwriter
 from xlsxwriter.utility import xl_col_to_name
 
 from tidemill.core.errors import TidemillError
+from tidemill.core.words import counted
 from tidemill.steps.deliver import cells
 from tidemill.steps.deliver.formats import Warn
 from tidemill.steps.deliver.sections import Section, is_number
@@ -82,7 +83,7 @@ class _Sheet:
         for column, first in enumerate(section.first_rows.columns):
             sheet.set_column(column, column, _width(names[column], first))
         for column, count in self._as_text.items():
-            warn(f"{count:,} values of {names[column]} are text in the workbook, since a cell would change them.")
+            warn(f"The workbook has {counted(count, 'value')} of {names[column]} as text, which a cell would change.")
 
     def write(self, frame: bytes, file: IO[bytes]) -> None:
         head, end, tail = frame.partition(b"</sheetData>")
