@@ -100,7 +100,7 @@ def test_a_project_that_is_given_storage_keeps_its_files(project, tmp_path):
     assert project.json("run", "load", "--only")["rows"] == 1
     shutil.rmtree(*project.folder.glob(".tidemill/before-storage-*"))
     wipe(project)
-    assert "Fetched 1 rows" in project("logs", load["id"]).stdout
+    assert "Fetched 1 row " in project("logs", load["id"]).stdout
     assert [row["name"] for row in project.json("search", "find", "anna")] == ["Anna"]
     assert "Restore without that" in project("restore", project.write("backup.tar", ""), "--force", status=2).stderr
 
@@ -138,5 +138,5 @@ def test_moving_the_state_takes_the_files_too_but_not_into_another_s_storage(pro
     shutil.rmtree(project.folder / ".tidemill" / "cache")
     shutil.rmtree(*project.folder.glob(".tidemill/before-storage-*"))
     assert "uploads/1/people.csv" in s3_bucket.files()
-    assert "Fetched 1 rows" in project("logs", load["id"]).stdout
+    assert "Fetched 1 row " in project("logs", load["id"]).stdout
     assert [row["name"] for row in project.json("search", "find", "anna")] == ["Anna"]
