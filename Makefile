@@ -9,8 +9,9 @@ COMPILE := $(BIN)/python -m compileall -qq -j 0 -x '/tests?/' .venv/lib src
 demo: .venv/.run
 	$(BIN)/tidemill demo
 
+# More processes than a small machine has cores, since many tests wait for real clocks and servers.
 test: .venv/.dev
-	$(BIN)/pytest -n 2 --dist loadfile $(ARGS)
+	$(BIN)/pytest -n 3 --dist loadfile $(ARGS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
