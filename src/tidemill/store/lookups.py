@@ -18,7 +18,7 @@ READERS: dict[type, Callable[[Any], Any]] = {
 }
 
 
-def first(model: type[M], where: str, *parameters: object) -> M | None:
+def first(model: type[M], where: str, *parameters: Any) -> M | None:
     select, names, readers = _reading(model)
     with connection.cursor() as cursor:
         cursor.execute(f"{select} WHERE {where} LIMIT 1", parameters)
