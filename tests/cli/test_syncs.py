@@ -84,7 +84,7 @@ def test_extracts_expire_while_up_runs(project, source):
     define(project, "{}", "to: [], retention: {fetches: 2}")
     project.up()
     runs = [project.run("shop")["id"] for _ in range(3)]
-    until(lambda: kept(project) == runs[1:])
+    until(lambda: kept(project) == runs[1:] and not project.get(f"/runs/{runs[0]}/extracts"))  # files go first
     assert [[e["overwritten_by"] for e in project.get(f"/runs/{run}/extracts")] for run in runs] == [
         [],
         [runs[2]],

@@ -65,7 +65,7 @@ def test_a_workbook_has_typed_cells_and_text_where_a_cell_would_change_the_value
     assert not [cell for row in sheet for cell in row if cell.data_type == "f"]
     assert (sheet.freeze_panes, sheet["G2"].number_format) == ("A2", "#,##0.00")
     assert sheet.column_dimensions["H"].width > 26
-    assert [warning.split()[3] for warning in ran.warnings] == ["id", "wide", "never"]
+    assert [warning.split()[6] for warning in ran.warnings] == ["id", "wide", "never"]
 
 
 CELLS = {
