@@ -7,7 +7,7 @@ from typing import Any
 from django.db import connection, transaction
 from django.utils import timezone
 
-from tidemill.core.board import FOR_THE_SCHEDULER
+from tidemill.core.admission import FOR_THE_SCHEDULER
 from tidemill.core.slots import interval_start
 from tidemill.core.states import Trigger
 from tidemill.store.database import current_home
