@@ -41,13 +41,14 @@ def mutated(rng, data):
     return bytes(data)
 
 
-def exchange(served, data):
-    """All that the endpoint says before it hangs up."""
+def exchange(served, data, *, leave=True):
+    """All that the endpoint says before it hangs up. It may stop the queries of a client that leaves at once."""
     said = b""
     with socket.create_connection(("127.0.0.1", served.port), timeout=20) as client, suppress(ConnectionError):
         client.sendall(data)
-        with suppress(OSError):  # it may have hung up already
-            client.shutdown(socket.SHUT_WR)
+        if leave:
+            with suppress(OSError):  # it may have hung up already
+                client.shutdown(socket.SHUT_WR)
         while piece := client.recv(65_536):
             said += piece
     return said
@@ -92,7 +93,7 @@ def test_any_parameter_is_one_literal_or_refused():
 
 def test_the_endpoint_outlives_garbled_conversations(served):
     rng, hello = random.Random(3), greeting(served)
-    whole = exchange(served, hello + b"".join(framed(*message) for message in GOOD))
+    whole = exchange(served, hello + b"".join(framed(*message) for message in GOOD) + framed(b"X", b""), leave=False)
     assert b"SERROR" not in whole
     assert framed(b"D", struct.pack("!hiiihhhhh", 2, 4, 7, 10, 1, 0, 0, 0, 5)) in whole
     for _ in range(50):
