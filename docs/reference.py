@@ -14,7 +14,7 @@ from tidemill.core.durations import format_duration
 from tidemill.spec.connections.base import Connection, connection_kinds
 from tidemill.spec.project import ProjectFile
 from tidemill.spec.steps import Step, step_kinds
-from tidemill.spec.sync import SyncTable, table_definition
+from tidemill.spec.sync_tables import SyncTable, table_definition
 
 INTRODUCTION = """\
 # Reference

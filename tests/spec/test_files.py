@@ -1,7 +1,7 @@
 import pytest
 
+from tests.support.steps import read_project
 from tidemill.core.errors import BadInput
-from tidemill.spec.files import read_project
 
 STEP = "steps: {it: {shell: 'true'}}"
 CLEAN = f'connections:\n  db: {{kind: postgres, url: "${{DB_URL}}"}}\njobs:\n  a:\n    title: Zoë\n    {STEP}\n'

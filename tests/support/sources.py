@@ -3,7 +3,7 @@
 import pyarrow as pa
 
 from tidemill.connectors.source import Fetch, Quiet
-from tidemill.spec.sync import table_definition
+from tidemill.spec.sync_tables import table_definition
 
 
 class Heard(Quiet):

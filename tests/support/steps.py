@@ -10,10 +10,16 @@ import msgspec
 
 from tidemill.connectors.workspace import Workspace
 from tidemill.home import Home
-from tidemill.spec.files import read_project
+from tidemill.spec.files import ProjectFiles
 from tidemill.spec.steps import step_kinds
 from tidemill.steps.context import Context
 from tidemill.steps.order import Result, WorkOrder
+
+
+def read_project(folder):
+    files = ProjectFiles(folder)
+    with files.explaining():
+        return files.parse().resolve()
 
 
 @dataclass

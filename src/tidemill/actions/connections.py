@@ -13,7 +13,7 @@ from tidemill.connectors.workspace import Workspace as Runtime
 from tidemill.core.errors import NotFound
 from tidemill.spec.base import Mistake
 from tidemill.spec.mistakes import mistakes
-from tidemill.spec.sync import SyncTable, table_definition
+from tidemill.spec.sync_tables import SyncTable, table_definition
 from tidemill.store.models import Role, Workspace
 from tidemill.store.runtime import runtime_of
 

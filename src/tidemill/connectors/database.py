@@ -11,8 +11,8 @@ from zoneinfo import ZoneInfo
 from tidemill.connectors.source import MODULUS, Batches, Cursor, Fetch
 from tidemill.core.errors import TidemillError, suggest
 from tidemill.core.words import counted
-from tidemill.spec.sync import DatabaseTable
-from tidemill.warehouse.protocol import quote
+from tidemill.spec.sync_tables import DatabaseTable
+from tidemill.warehouse.protocol import literal, quote
 
 Kind = Literal["date", "zoneless", "zoned", "text", "other"]
 Comparison = Literal[">=", "<=", "<"]
@@ -129,14 +129,14 @@ class DatabaseSource:
         return self._compare(column, comparison, datetime.combine(day, time(), zone) if column.kind == "zoned" else day)
 
     def _compare(self, column: Column, comparison: Comparison, value: Cursor) -> str:
-        literal = self._literal(str(value)) if isinstance(value, str | date) else str(value)
-        return f"{self._quote(column.name)} {comparison} {literal}"
+        written = self._literal(str(value)) if isinstance(value, str | date) else str(value)
+        return f"{self._quote(column.name)} {comparison} {written}"
 
     def _quote(self, identifier: str) -> str:
         return quote(identifier)
 
     def _literal(self, text: str) -> str:
-        return "'" + text.replace("'", "''") + "'"
+        return literal(text)
 
     def tables(self) -> list[str]:
         raise NotImplementedError

@@ -7,8 +7,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tidemill.connectors.source import Reporter
+from tidemill.core.words import counted
+from tidemill.spec.reading import MAX_DIGITS
 
-MAX_DIGITS = 38
 # For one column: how many values met each fate that users must hear of.
 Notes = Counter[str]
 
@@ -28,4 +29,4 @@ def fitted_decimals(text: pa.Array, notes: Notes) -> pa.Array:
 def report_notes(notes: Mapping[str, Notes], table: str, report: Reporter) -> None:
     for column, fates in notes.items():
         for fate, count in fates.items():
-            report.warn(f"{table}.{column}: {count:,} {'value was' if count == 1 else 'values were'} {fate}.")
+            report.warn(f"{table}.{column}: {counted(count, 'value was', 'values were')} {fate}.")

@@ -13,13 +13,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tidemill.connectors.addresses import guard
+from tidemill.connectors.arrow import as_json, as_uuid
 from tidemill.connectors.database import Column, Comparison, DatabaseSource, Kind, Selection, batches_of
-from tidemill.connectors.exact import MAX_DIGITS, Notes, fitted_decimals, report_notes
-from tidemill.connectors.source import Batches, Cursor, Fetch, as_json, as_uuid
+from tidemill.connectors.exact import Notes, fitted_decimals, report_notes
+from tidemill.connectors.source import Batches, Cursor, Fetch
 from tidemill.connectors.workspace import Workspace
 from tidemill.core.errors import TidemillError, Unreachable
 from tidemill.spec.connections.databases import MySql
-from tidemill.spec.sync import DatabaseTable
+from tidemill.spec.reading import MAX_DIGITS
+from tidemill.spec.sync_tables import DatabaseTable
 
 try:
     import pymysql

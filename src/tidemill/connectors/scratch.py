@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import secrets
 import shutil
 import tempfile
 import time
@@ -27,6 +28,11 @@ def scratch_folder(home: Home) -> Iterator[Path]:
                     shutil.rmtree(other)
     with tempfile.TemporaryDirectory(dir=root) as folder, _locked(Path(folder)):
         yield Path(folder)
+
+
+def scratch_file(scratch: Path) -> Path:
+    """A name that no file in that folder has."""
+    return scratch / secrets.token_hex(8)
 
 
 @contextmanager

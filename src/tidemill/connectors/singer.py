@@ -18,6 +18,7 @@ from tidemill.connectors.scratch import scratch_folder
 from tidemill.connectors.source import Batches, Fetch, Quiet, Reporter
 from tidemill.connectors.workspace import Workspace
 from tidemill.core.errors import TidemillError, suggest
+from tidemill.core.words import counted
 from tidemill.home import WORKER_MARK
 from tidemill.spec.connections.apis import Singer, SingerTable
 from tidemill.spec.reading import ColumnRule
@@ -35,7 +36,7 @@ class SingerSource:
         self._workspace = workspace
 
     def test(self) -> str:
-        return f"The tap offers {len(self.tables()):,} streams."
+        return f"The tap offers {counted(len(self.tables()), 'stream')}."
 
     def tables(self) -> list[str]:
         return [_id(stream) for stream in self._discover(Quiet())]

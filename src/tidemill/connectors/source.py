@@ -1,6 +1,6 @@
 """What a sync asks of a source, and what the source hands back.
 
-Rows travel as Arrow batches. JSON is `pa.json_()` and a UUID is `pa.uuid()`: `as_json` and `as_uuid` make them
+Rows travel as Arrow batches. JSON is `pa.json_()` and a UUID is `pa.uuid()`: `connectors.arrow` makes them
 from text. A column of type `pa.null()` has no type yet, and takes the one that it has in the destination.
 """
 
@@ -12,9 +12,8 @@ from decimal import Decimal
 from typing import Any, Generic, NamedTuple, Protocol, TypeVar, runtime_checkable
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from tidemill.spec.sync import SyncTable
+from tidemill.spec.sync_tables import SyncTable
 
 T = TypeVar("T", bound=SyncTable)
 Batches = Generator[pa.RecordBatch | pa.Table, None, None]
@@ -143,16 +142,3 @@ class Mirrorable(Protocol):
 
     def keys(self, fetch: Fetch[Any]) -> Batches:
         """The key columns of every row."""
-
-
-def as_json(text: pa.Array) -> pa.Array:
-    """The text must be valid JSON."""
-    return pa.ExtensionArray.from_storage(pa.json_(), text.cast(pa.string()))
-
-
-def as_uuid(text: pa.Array) -> pa.Array:
-    """Raises `ValueError` unless each value is 32 hex digits, with or without hyphens."""
-    digits = pc.fill_null(pc.replace_substring(text, "-", ""), "0" * 32).cast(pa.binary(32))
-    data = bytes.fromhex(str(digits.buffers()[1][: 32 * len(digits)], "ascii")) if len(digits) else b""
-    values = pa.Array.from_buffers(pa.binary(16), len(digits), [None, pa.py_buffer(data)])
-    return pa.ExtensionArray.from_storage(pa.uuid(), pc.if_else(text.is_valid(), values, None))

@@ -18,12 +18,12 @@ from zoneinfo import ZoneInfo
 import pyarrow as pa
 
 from tidemill.connectors.database import Column, Comparison, DatabaseSource, Selection, batches_of
-from tidemill.connectors.exact import MAX_DIGITS
 from tidemill.connectors.source import Batches, Cursor, Fetch
 from tidemill.connectors.workspace import Workspace
 from tidemill.core.errors import TidemillError, Unreachable
 from tidemill.spec.connections.databases import Sqlite
-from tidemill.spec.sync import DatabaseTable
+from tidemill.spec.reading import MAX_DIGITS
+from tidemill.spec.sync_tables import DatabaseTable
 from tidemill.warehouse.protocol import quote
 
 BUSY_SECONDS = 10

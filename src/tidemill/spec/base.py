@@ -1,7 +1,7 @@
 """What every definition is made of."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
 from typing import Annotated, Any, TypeVar
@@ -33,6 +33,10 @@ def within(*place: str | int) -> Iterator[None]:
         raise Mistake(str(error), *place, *getattr(error, "place", ())) from None
 
 
+def unknown_key(key: str | int, known: Iterable[str]) -> Mistake:
+    return Mistake(f"Unknown key '{key}'. {suggest(str(key), known)}", key)
+
+
 class Definition(BaseModel):
     # Schemas are built on first use: most commands need few of them.
     model_config = ConfigDict(
@@ -52,7 +56,7 @@ class Definition(BaseModel):
             known = [field.alias or name for name, field in cls.model_fields.items()]
             for key in data:
                 if key not in known:
-                    raise Mistake(f"Unknown key '{key}'. {suggest(str(key), known)}", key)
+                    raise unknown_key(key, known)
         return data
 
 
@@ -73,15 +77,26 @@ def check_timezone(name: str) -> str:
     return name
 
 
+def _duration(value: object) -> timedelta:
+    return value if isinstance(value, timedelta) else parse_duration(str(value))
+
+
+def _lookback(value: object) -> int | timedelta:
+    return int(str(value)) if re.fullmatch(r"[0-9]{1,18}", str(value)) else _duration(value)
+
+
 Name = Annotated[str, AfterValidator(_name)]
 Timezone = Annotated[str, AfterValidator(check_timezone)]
 Duration = Annotated[
     timedelta,
-    BeforeValidator(
-        lambda value: value if isinstance(value, timedelta) else parse_duration(str(value)),
-        json_schema_input_type=str,
-    ),
+    BeforeValidator(_duration, json_schema_input_type=str),
     PlainSerializer(format_duration, return_type=str),
+]
+# A duration, or a count.
+Lookback = Annotated[
+    int | timedelta,
+    BeforeValidator(_lookback, json_schema_input_type=str | int),
+    PlainSerializer(lambda value: value if isinstance(value, int) else format_duration(value), return_type=int | str),
 ]
 # A list that may be written as its only item: `after: shop`.
 Several = Annotated[list[T], BeforeValidator(lambda value: [value] if isinstance(value, str | dict) else value)]

@@ -20,12 +20,6 @@ from tidemill.spec.variables import environment, fill, missing
 MAX_REPORTED = 20
 
 
-def read_project(folder: Path) -> Project:
-    files = ProjectFiles(folder)
-    with files.explaining():
-        return files.parse().resolve()
-
-
 def check_project(folder: Path) -> tuple[Project, list[str]]:
     """Without its secrets. Also returns the connections that could be checked only in part for want of them."""
     files = ProjectFiles(folder)

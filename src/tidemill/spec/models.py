@@ -2,15 +2,13 @@
 
 import re
 from collections.abc import Mapping
-from datetime import timedelta
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, PlainSerializer, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
-from tidemill.core.durations import format_duration, parse_duration
 from tidemill.core.graph import Cycle, logical_order
 from tidemill.spec import syntax
-from tidemill.spec.base import Definition, Duration, Mistake, Several, within
+from tidemill.spec.base import Definition, Duration, Lookback, Mistake, Several, within
 from tidemill.spec.checks import Checks
 from tidemill.spec.connections.base import WAREHOUSE, Connection
 from tidemill.spec.lineage import Catalog, qualified
@@ -21,19 +19,6 @@ MAX_NAME_BYTES = 63
 # Databases that hold no models or caches, but answer a SELECT as the source of a sync.
 READ_ONLY_KINDS = ("sqlite", "mysql")
 RESERVED_SCHEMAS = ("_tidemill", "information_schema", "pg_catalog", "system", "temp", "warehouse")
-
-
-def _lookback(value: Any) -> Any:
-    if isinstance(value, timedelta):
-        return value
-    return int(value) if re.fullmatch(r"[0-9]{1,9}", str(value)) else parse_duration(str(value))
-
-
-Lookback = Annotated[
-    int | timedelta,
-    BeforeValidator(_lookback, json_schema_input_type=int | str),
-    PlainSerializer(lambda value: value if isinstance(value, int) else format_duration(value), return_type=int | str),
-]
 
 
 class Cache(Definition):
@@ -54,11 +39,6 @@ class Cache(Definition):
     def table(self, model: str) -> str:
         graph, _, name = model.partition(".")
         return f"{self.schema_name or graph}.{name}".lower()
-
-    @property
-    def proposed_full_every(self) -> timedelta | None:
-        """For an incremental cache that would never see corrections older than its lookback."""
-        return timedelta(days=7) if self.partition and self.full_every is None else None
 
 
 def _switch(value: Any) -> Any:

@@ -7,7 +7,7 @@ from pydantic import BeforeValidator, Field, field_validator
 
 from tidemill.core.errors import BadInput, suggest
 from tidemill.spec.base import Definition, Several
-from tidemill.spec.sync import SyncTable
+from tidemill.spec.sync_tables import SyncTable
 
 DecimalMark = Literal[".", ","]
 DateOrder = Literal["dmy", "mdy", "ymd"]
@@ -20,6 +20,7 @@ ALIASES = {
     "bool": "boolean",
     "datetime": "timestamp",
 }
+# Of the widest decimal that every warehouse has.
 MAX_DIGITS = 38
 
 

@@ -9,7 +9,7 @@ from pydantic.json_schema import models_json_schema
 from tidemill.spec.connections.base import connection_kinds
 from tidemill.spec.project import ProjectFile
 from tidemill.spec.steps import step_kinds
-from tidemill.spec.sync import table_definition
+from tidemill.spec.sync_tables import table_definition
 
 
 def project_schema() -> dict[str, Any]:

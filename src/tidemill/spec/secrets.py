@@ -5,8 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 from urllib.parse import unquote_plus
 
-from tidemill.core.errors import suggest
-from tidemill.spec.base import Mistake, within
+from tidemill.spec.base import unknown_key, within
 from tidemill.spec.connections.base import Connection, connection_kinds, parse_connection
 from tidemill.spec.variables import VARIABLE, fill
 
@@ -27,7 +26,7 @@ def in_outline(written: Any, variables: Mapping[str, str]) -> Connection:
         definition = connection_kinds[fill(str(written["kind"]), variables)]
     for key in written:
         if key not in definition.model_fields:
-            raise Mistake(f"Unknown key '{key}'. {suggest(str(key), definition.model_fields)}", key)
+            raise unknown_key(key, definition.model_fields)
     return definition.model_construct(**written)
 
 

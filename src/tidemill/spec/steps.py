@@ -4,8 +4,8 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import BeforeValidator, Field, SerializeAsAny, field_validator
 
-from tidemill.core.errors import BadInput, suggest
-from tidemill.spec.base import Definition, Duration, Mistake, Name, Several
+from tidemill.core.errors import BadInput
+from tidemill.spec.base import Definition, Duration, Mistake, Name, Several, unknown_key
 from tidemill.spec.connections.base import WAREHOUSE
 from tidemill.spec.kinds import Kinds
 from tidemill.spec.lineage import script_tables
@@ -146,7 +146,7 @@ def parse_step(data: object) -> Step:
         raise Mistake(f"A step does one thing. Move '{named[1]}' to a step of its own.", named[1])
     for key in keys:
         if key not in Step.model_fields and key != "connection":
-            raise Mistake(f"Unknown key '{key}'. {suggest(str(key), [*kinds, *Step.model_fields])}", key)
+            raise unknown_key(key, [*kinds, *Step.model_fields])
     raise Mistake(f"Say what this step does, with one of: {', '.join(sorted(kinds))}.")
 
 

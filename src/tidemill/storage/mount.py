@@ -1,6 +1,5 @@
 """Shared storage in a folder that every host has mounted."""
 
-import secrets
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -9,23 +8,9 @@ from typing import BinaryIO
 from urllib.parse import unquote, urlsplit
 
 from tidemill.core.errors import BadInput, TidemillError, Unreachable
-from tidemill.home import Home, flush
+from tidemill.home import Home
 from tidemill.storage.base import MARK, VARIABLE, Entry, entries_in, opened
-
-DRAFT = ".tidemill-"
-
-
-@contextmanager
-def replacing(target: Path) -> Iterator[Path]:
-    """What the block writes at the path that it is given takes the target's place, whole or not at all."""
-    target.parent.mkdir(parents=True, exist_ok=True)
-    draft = target.with_name(f"{DRAFT}{secrets.token_hex(8)}.tmp")
-    try:
-        yield draft
-        flush(draft)
-        draft.replace(target)
-    finally:
-        draft.unlink(missing_ok=True)
+from tidemill.storage.drafts import DRAFT, durably_replacing
 
 
 class Mount:
@@ -38,13 +23,8 @@ class Mount:
             raise BadInput(f"{VARIABLE} is inside {home.state}, which is this host's own. Name another folder.")
 
     def upload(self, file: Path, key: str) -> None:
-        target = self._root / key
-        with self._explained("write", key):
-            made = [folder for folder in target.parents if not folder.exists()]
-            with replacing(target) as draft:
-                shutil.copyfile(file, draft)
-            for entry in (target, *made):
-                flush(entry.parent)
+        with self._explained("write", key), durably_replacing(self._root / key) as draft:
+            shutil.copyfile(file, draft)
 
     def download(self, key: str, file: Path) -> None:
         with self._explained("read", key), suppress(FileNotFoundError):
@@ -69,9 +49,8 @@ class Mount:
     @contextmanager
     def _explained(self, doing: str, key: str) -> Iterator[None]:
         try:
-            if (
-                "/" in key
-            ):  # with the mount gone, its files would seem to be missing, and new ones go to this host's disk
+            # With the mount gone, its files would seem to be missing, and new ones go to this host's disk.
+            if "/" in key:
                 (self._root / MARK).stat()
             yield
         except OSError as error:

@@ -14,7 +14,8 @@ from tidemill.core.errors import BadInput, TidemillError
 from tidemill.home import Home
 from tidemill.storage.base import VARIABLE, Entry, Storage, erase
 from tidemill.storage.cache import Cache
-from tidemill.storage.mount import Mount, replacing
+from tidemill.storage.drafts import replacing
+from tidemill.storage.mount import Mount
 
 AT_ONCE = 8
 T = TypeVar("T")

@@ -7,9 +7,10 @@ import pyarrow.parquet as pq
 import pytest
 
 from tidemill.core.errors import TidemillError
-from tidemill.steps.sync import extracts
-from tidemill.steps.sync.extracts import ExtractWriter, read_page
+from tidemill.steps.sync import writing
+from tidemill.steps.sync.extracts import read_page
 from tidemill.steps.sync.parquet import GROUP_ROWS
+from tidemill.steps.sync.writing import ExtractWriter
 
 
 def write(folder, *batches):
@@ -46,14 +47,14 @@ def test_columns_that_differ_only_in_case_are_refused(tmp_path):
 
 
 def test_pages_cross_row_groups(tmp_path, monkeypatch):
-    monkeypatch.setattr(extracts, "GROUP_BYTES", 1)
+    monkeypatch.setattr(writing, "GROUP_BYTES", 1)
     path, _ = write(tmp_path, *({"n": list(range(start, start + 10))} for start in range(0, 50, 10)))
     for offset in (0, 8, 10, 45, 50, 70):
         assert read_page(path, offset, 15)["n"].to_pylist() == list(range(50))[offset : offset + 15]
 
 
 def test_each_day_gets_one_file_however_its_rows_are_spread(tmp_path, monkeypatch):
-    monkeypatch.setattr(extracts, "GROUP_BYTES", 1)
+    monkeypatch.setattr(writing, "GROUP_BYTES", 1)
     days = [date(2027, 1, 2), date(2027, 1, 1)]
     with ExtractWriter(tmp_path, "t", print) as writer:
         for start in (0, 2):

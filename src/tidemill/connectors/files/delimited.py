@@ -12,8 +12,9 @@ import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
 from tidemill.connectors.files.layout import MAX_ROW, Layout, split
-from tidemill.connectors.files.unpack import scratch_file
+from tidemill.connectors.scratch import scratch_file
 from tidemill.core.errors import TidemillError
+from tidemill.core.words import counted
 
 PIECE = 8 << 20
 
@@ -138,7 +139,7 @@ class Delimited:
                     else "Complete the row or, if the table has ended, set 'footer' to the number of lines after it."
                 )
                 line = self._line(offset + sum(map(len, lines[:first])))
-                fields = f"{len(cells)} field{'s' * (len(cells) > 1)}"
+                fields = counted(len(cells), "field")
                 return TidemillError(f"Line {line} has {fields}, but the header has {len(self.names)}. {fix}")
             first = reader.line_num
         return TidemillError("It cannot be read as delimited text. Check 'delimiter' and 'quote'.")
@@ -175,11 +176,11 @@ def _end(match: re.Match[bytes] | None) -> int:
 
 def without_spaces(path: Path, layout: Layout, scratch: Path) -> Path:
     """Arrow sees no quote in `a, "b, c"`. Files like that are typed by hand, and so are small."""
-    with scratch_file(scratch) as copy, Path(copy.name).open("w", encoding="utf-8", newline="") as written:
-        with path.open(encoding="utf-8-sig", newline="") as text:
-            rows = csv.reader(text, delimiter=layout.delimiter, skipinitialspace=True, strict=True)
-            try:
-                csv.writer(written, delimiter=layout.delimiter).writerows(rows)
-            except (csv.Error, UnicodeError) as error:
-                raise TidemillError(f"Line {rows.line_num} cannot be read ({error}). Check its quotes.") from None
-        return Path(copy.name)
+    copy = scratch_file(scratch)
+    with path.open(encoding="utf-8-sig", newline="") as text, copy.open("w", encoding="utf-8", newline="") as written:
+        rows = csv.reader(text, delimiter=layout.delimiter, skipinitialspace=True, strict=True)
+        try:
+            csv.writer(written, delimiter=layout.delimiter).writerows(rows)
+        except (csv.Error, UnicodeError) as error:
+            raise TidemillError(f"Line {rows.line_num} cannot be read ({error}). Check its quotes.") from None
+    return copy

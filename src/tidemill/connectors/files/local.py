@@ -1,7 +1,6 @@
 """A folder on this machine."""
 
 import os
-import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
@@ -11,8 +10,8 @@ from typing import BinaryIO
 from tidemill.connectors.files.folder import Entry, matches
 from tidemill.connectors.workspace import Workspace
 from tidemill.core.errors import TidemillError
-from tidemill.home import flush
 from tidemill.spec.connections.files import Files, inside, is_hidden
+from tidemill.storage.drafts import durably_replacing
 
 
 class LocalFolder:
@@ -23,19 +22,8 @@ class LocalFolder:
     @contextmanager
     def write(self, path: str) -> Iterator[BinaryIO]:
         target = self._root.joinpath(*inside(path))
-        draft = target.with_name(f".tidemill-{secrets.token_hex(8)}.tmp")
-        with self._explained(f"write {target}"):
-            made = [folder for folder in target.parents if not folder.exists()]
-            target.parent.mkdir(parents=True, exist_ok=True)
-            try:
-                with draft.open("xb") as file:
-                    yield file
-                flush(draft)  # by name, since a writer may have closed the file
-                draft.replace(target)
-            finally:
-                draft.unlink(missing_ok=True)
-            for entry in (target, *made):
-                flush(entry.parent)
+        with self._explained(f"write {target}"), durably_replacing(target) as draft, draft.open("xb") as file:
+            yield file
 
     def list(self, glob: str) -> list[Entry]:
         with self._explained(f"read the folder {self._root}"):

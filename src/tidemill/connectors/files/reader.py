@@ -11,8 +11,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from tidemill.connectors.files import delimited, jsonfile
+from tidemill.connectors.files.encoding import guess_encoding, in_utf8
 from tidemill.connectors.files.layout import find_layout
-from tidemill.connectors.files.unpack import Plain, guess_encoding, in_utf8
+from tidemill.connectors.files.unpack import Plain
 from tidemill.connectors.reading.records import as_object
 from tidemill.connectors.reading.session import Session
 from tidemill.connectors.reading.table import Raw

@@ -1,6 +1,5 @@
 """A prefix in a bucket on S3-compatible storage."""
 
-import tempfile
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from itertools import takewhile
@@ -13,7 +12,7 @@ from pyarrow import fs
 from tidemill.connectors.addresses import resolve
 from tidemill.connectors.files.folder import Entry, is_pattern, path_matches
 from tidemill.connectors.relay import relay_url
-from tidemill.connectors.scratch import scratch_folder
+from tidemill.connectors.scratch import scratch_file, scratch_folder
 from tidemill.connectors.workspace import Workspace
 from tidemill.core.errors import TidemillError
 from tidemill.spec.connections.files import Files, inside
@@ -65,7 +64,7 @@ class Bucket:
         return sorted(entry for entry in entries if path_matches(tuple(entry.name.split("/")), patterns))
 
     def fetch(self, entry: Entry, scratch: Path) -> Path:
-        copy = Path(tempfile.mkdtemp(dir=scratch)) / "copy"
+        copy = scratch_file(scratch)
         with self._explained(f"read {entry.name}"):
             if self._client.download(key := self._key(entry.name), copy) != self._client.version(key):
                 raise TidemillError(f"{entry.name} changed while it was being read. Run again.")

@@ -14,6 +14,7 @@ from tidemill.connectors.scratch import scratch_folder
 from tidemill.connectors.source import Batches, Fetch
 from tidemill.connectors.workspace import Workspace
 from tidemill.core.errors import TidemillError, suggest
+from tidemill.core.words import counted
 from tidemill.spec.connections.files import Files, FileTable, data_stem
 
 if TYPE_CHECKING:
@@ -31,7 +32,7 @@ class FilesSource:
 
     def test(self) -> str:
         self._folder.test()
-        return "The address answers." if self._is_web else f"Found {_count(len(self.tables()), 'data file')}."
+        return "The address answers." if self._is_web else f"Found {counted(len(self.tables()), 'data file')}."
 
     def tables(self) -> list[str]:
         return [entry.name for entry in self._folder.list("**") if data_stem(entry.name)]
@@ -75,7 +76,7 @@ class FilesSource:
             fetch.report.log(f"Read with {', '.join(chosen)}.")
         names = [name for name, _ in read.values()]
         noun = "new or changed file" if selection.has_read_before else "file"
-        fetch.detail = names[0] if len(names) == 1 else _count(len(names), noun)
+        fetch.detail = names[0] if len(names) == 1 else counted(len(names), noun)
 
     def close(self) -> None:
         pass
@@ -104,7 +105,3 @@ class FilesSource:
 def _stamp(path: Path) -> tuple[int, int]:
     found = path.stat()
     return found.st_size, found.st_mtime_ns
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"

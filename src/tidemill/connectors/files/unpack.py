@@ -1,24 +1,21 @@
-"""From a stored file to plain ones on this machine: unpacked, and in UTF-8 if they are text."""
+"""From a stored file to plain ones on this machine: unpacked, and each of a known format."""
 
 import gzip
 import re
-import shutil
-import tempfile
 import zipfile
 import zlib
 from collections.abc import Iterator
-from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import IO, NamedTuple
 
 from tidemill.connectors.files.folder import path_matches
+from tidemill.connectors.scratch import scratch_file
 from tidemill.core.errors import TidemillError
 from tidemill.spec.connections.files import FORMATS, FileTable, Format, data_stem, inside, is_hidden
 
 BLOCK = 1 << 20
 # A packed file may grow to the larger of these.
 FREE_SIZE, MAX_RATIO = 256 << 20, 300
-ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252", "cp1250")
 
 
 class Plain(NamedTuple):
@@ -28,10 +25,6 @@ class Plain(NamedTuple):
     # Only these bytes hold rows that are wanted.
     start: int = 0
     end: int | None = None
-
-
-def scratch_file(scratch: Path) -> IO[bytes]:
-    return tempfile.NamedTemporaryFile(dir=scratch, delete=False)
 
 
 def unpack(name: str, path: Path, table: FileTable, scratch: Path) -> Iterator[Plain]:
@@ -93,41 +86,9 @@ def _too_large() -> TidemillError:
 
 
 def _copy(packed: IO[bytes] | gzip.GzipFile, scratch: Path, room: int) -> Path:
-    with scratch_file(scratch) as copy:
+    with (path := scratch_file(scratch)).open("wb") as copy:
         while block := packed.read(BLOCK):
             copy.write(block)
             if copy.tell() > room:
                 raise _too_large()
-    return Path(copy.name)
-
-
-def guess_encoding(path: Path) -> tuple[str, str]:
-    """The encoding, and a word as it reads in it. The first byte that tells may come late in a file."""
-    with path.open("rb") as file:
-        for block in iter(partial(file.read, BLOCK), b""):
-            if not block.isascii() or (file.tell() <= BLOCK and b"\0" in block):
-                break
-        else:
-            return "utf-8", ""
-        if b"\0" not in block[:1000]:
-            # Whole lines, so that no character is cut in two.
-            block = b"\n".join(
-                [line for line in (block + file.readline(BLOCK)).splitlines() if not line.isascii()][:200]
-            )
-    import chardet  # slow to load, and most files are ASCII
-
-    encoding = (chardet.detect(block, include_encodings=ENCODINGS)["encoding"] or "utf-8").lower()
-    word = re.search(r"\w{0,20}[^\0-\x7f]+\w{0,20}", block[:10_000].decode(encoding, "replace"))
-    return encoding, word[0][:40] if word else ""
-
-
-def in_utf8(path: Path, encoding: str, scratch: Path) -> Path:
-    if encoding in ("utf-8", "utf-8-sig"):
-        return path
-    with scratch_file(scratch) as copy, path.open(encoding=encoding, newline="") as text:
-        try:
-            with Path(copy.name).open("w", encoding="utf-8", newline="") as written:
-                shutil.copyfileobj(text, written, BLOCK)
-        except UnicodeError:
-            raise TidemillError(f"It is not {encoding} text. Set 'encoding', or save it as UTF-8.") from None
-    return Path(copy.name)
+    return path

@@ -1,6 +1,5 @@
 """A workspace's uploads, read like any folder."""
 
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -8,7 +7,7 @@ from typing import TYPE_CHECKING, BinaryIO, cast
 
 from tidemill.connectors.files.folder import Entry, Folder, path_matches
 from tidemill.connectors.files.local import LocalFolder
-from tidemill.connectors.scratch import scratch_folder
+from tidemill.connectors.scratch import scratch_file, scratch_folder
 from tidemill.connectors.workspace import Workspace
 from tidemill.core.errors import TidemillError
 from tidemill.spec.connections.files import Files, inside
@@ -56,7 +55,7 @@ class SharedFolder:
         return [entry for entry in self._storage.entries(self._root) if path_matches((entry.name,), patterns)]
 
     def fetch(self, entry: Entry, scratch: Path) -> Path:
-        copy = Path(tempfile.mkdtemp(dir=scratch)) / "copy"
+        copy = scratch_file(scratch)
         with suppress(FileNotFoundError):
             self._storage.download(self._root / entry.name, copy)
             if entry in self._storage.entries(self._root):

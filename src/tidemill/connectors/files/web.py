@@ -8,8 +8,8 @@ from typing import BinaryIO
 from urllib.parse import quote, unquote, urlsplit
 
 from tidemill.connectors.files.folder import Entry
-from tidemill.connectors.files.unpack import scratch_file
 from tidemill.connectors.rest.client import Client, Refused
+from tidemill.connectors.scratch import scratch_file
 from tidemill.connectors.workspace import Workspace
 from tidemill.core.errors import TidemillError
 from tidemill.spec.connections.apis import Rest
@@ -54,9 +54,10 @@ class WebFolder:
         return Entry(glob.strip("*") or self._itself, -1, UNKNOWN)
 
     def fetch(self, entry: Entry, scratch: Path) -> Path:
-        with closing(Client(self._name, self._api, self._trust)) as client, scratch_file(scratch) as copy:
-            client.request("GET", client.address(self._path(entry)), into=copy)
-        return Path(copy.name)
+        copy = scratch_file(scratch)
+        with closing(Client(self._name, self._api, self._trust)) as client, copy.open("wb") as file:
+            client.request("GET", client.address(self._path(entry)), into=file)
+        return copy
 
     def test(self) -> None:
         self.list("*")

@@ -13,20 +13,21 @@ from typing import Any
 
 import openpyxl
 
-from tidemill.connectors.files.unpack import scratch_file
+from tidemill.connectors.scratch import scratch_file
 from tidemill.core.errors import TidemillError, suggest
 
 MAX_CELLS = 200_000_000
 
 
 def sheet_as_csv(path: Path, wanted: str | None, table: str, scratch: Path) -> Path:
-    with path.open("rb") as file, warnings.catch_warnings(action="ignore"), scratch_file(scratch) as ragged:
+    ragged, padded = scratch_file(scratch), scratch_file(scratch)
+    with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
         try:
             book = openpyxl.load_workbook(file, read_only=True, data_only=True)
             sheet = _choose(book.worksheets, wanted, table)
             sheet.reset_dimensions()  # some programs write wrong ones
             width = height = 0
-            with Path(ragged.name).open("w", encoding="utf-8", newline="") as written:
+            with ragged.open("w", encoding="utf-8", newline="") as written:
                 writer = csv.writer(written)
                 for cells in _rows(sheet):
                     writer.writerow(cells)
@@ -35,13 +36,9 @@ def sheet_as_csv(path: Path, wanted: str | None, table: str, scratch: Path) -> P
                         raise TidemillError(f"The sheet spans over {MAX_CELLS:,} cells. Delete the stray ones.")
         except (zipfile.BadZipFile, OSError, KeyError, ValueError, TypeError, IndexError, SyntaxError) as error:
             raise TidemillError(f"It is not a sound XLSX workbook ({error}). Save it again as .xlsx.") from None
-    with (
-        scratch_file(scratch) as padded,
-        Path(ragged.name).open(encoding="utf-8", newline="") as text,
-        Path(padded.name).open("w", encoding="utf-8", newline="") as written,
-    ):
+    with ragged.open(encoding="utf-8", newline="") as text, padded.open("w", encoding="utf-8", newline="") as written:
         csv.writer(written).writerows(cells + [""] * (width - len(cells)) for cells in csv.reader(text))
-    return Path(padded.name)
+    return padded
 
 
 def _choose(sheets: list[Any], wanted: str | None, table: str) -> Any:

@@ -12,9 +12,10 @@ from datetime import date
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from tidemill.connectors.arrow import as_json
 from tidemill.connectors.database import Column, Kind
-from tidemill.connectors.exact import MAX_DIGITS, Notes, fitted_decimals
-from tidemill.connectors.source import as_json
+from tidemill.connectors.exact import Notes, fitted_decimals
+from tidemill.spec.reading import MAX_DIGITS
 from tidemill.warehouse.protocol import quote
 
 PLAIN = {"boolean", "smallint", "integer", "bigint", "real", "double precision", "bytea", "time without time zone"}

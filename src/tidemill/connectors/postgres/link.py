@@ -10,10 +10,11 @@ import pyarrow as pa
 from adbc_driver_manager import Error
 from adbc_driver_postgresql import dbapi
 
+from tidemill.connectors.arrow import empty_batch
 from tidemill.connectors.postgres import transfer
 from tidemill.connectors.postgres.script import words
-from tidemill.connectors.postgres.source import LOST, PATIENCE, POSSIBLE
-from tidemill.core.errors import Forbidden, Interrupted, TidemillError, Unreachable
+from tidemill.connectors.postgres.server import POSSIBLE, explain, is_lost, patient
+from tidemill.core.errors import Forbidden, Interrupted, TidemillError
 from tidemill.warehouse.arrow import rows
 from tidemill.warehouse.protocol import CANCELLED, READS_ONLY, TOO_SLOW, Data, SqlError, literal, quote
 
@@ -30,16 +31,10 @@ PROBLEM = re.compile(r"(?:ERROR|FATAL):  (.*?)(?:\n\nQuery was: |\n?\. SQLSTATE:
 class Link:
     def __init__(self, name: str, url: str, timezone: str) -> None:
         self._name = name
-        address, _, options = url.partition("?")
         try:
-            self._connection = dbapi.connect(f"{address}?{PATIENCE}&{options}".rstrip("&"), autocommit=True)
+            self._connection = dbapi.connect(patient(url), autocommit=True)
         except Error as error:
-            cause = (
-                str(error).partition("\n")[0].rpartition("Failed to connect: ")[2].rpartition("FATAL:")[2].strip(" .")
-            )
-            if any(sign in str(error) for sign in LOST):
-                raise Unreachable(f"'{name}' did not answer: {cause}. Check that the server is up.") from None
-            raise TidemillError(f"'{name}' refused: {cause}. Check the user, password and database.") from None
+            raise explain(name, str(error)) from None
         self._cursor = self._connection.cursor()
         self.run(SETTINGS.format(literal(timezone), POSSIBLE))
 
@@ -99,7 +94,7 @@ class Link:
             reader = self._cursor.execute(sql).fetch_record_batch()
             first = next(iter(reader), None)
             if first is None:
-                yield pa.RecordBatch.from_arrays([pa.nulls(0, field.type) for field in schema], schema=schema)
+                yield empty_batch(schema)
                 return
             for batch in chain([first], reader):
                 columns = [convert(column) for convert, column in zip(converts, batch.columns, strict=True)]
@@ -128,7 +123,7 @@ class Link:
             text = str(error)
             problem = found[1] if (found := PROBLEM.search(text)) else text.partition("\n\nQuery was: ")[0]
             ended = not getattr(error, "sqlstate", None) or "FATAL:" in text
-            if ended and any(sign in text for sign in LOST):
+            if ended and is_lost(text):
                 raise Interrupted(f"'{self._name}' went away in the middle of this work.") from None
             if "in a read-only transaction" in problem:
                 raise Forbidden(f"{READS_ONLY} PostgreSQL says: {problem}") from None

@@ -12,26 +12,23 @@ from adbc_driver_manager import AdbcConnection, AdbcDatabase, Error
 from adbc_driver_manager.dbapi import Connection
 from adbc_driver_postgresql import StatementOptions, connect
 
+from tidemill.connectors.arrow import empty_batch
 from tidemill.connectors.database import BATCH_BYTES, Column, Comparison, DatabaseSource, Selection
 from tidemill.connectors.exact import Notes, report_notes
 from tidemill.connectors.postgres.columns import KINDS, bare, is_list, reading
+from tidemill.connectors.postgres.server import POSSIBLE, explain, patient
 from tidemill.connectors.source import Batches, Cursor, Fetch
 from tidemill.connectors.workspace import Workspace
-from tidemill.core.errors import TidemillError, Unreachable
+from tidemill.core.errors import TidemillError
 from tidemill.spec.connections.databases import Postgres
-from tidemill.spec.sync import DatabaseTable
+from tidemill.spec.sync_tables import DatabaseTable
 from tidemill.warehouse.protocol import quote
 
-# The user's own options come later in the URL, and so prevail.
-PATIENCE = "connect_timeout=10&keepalives_idle=30&keepalives_interval=10&keepalives_count=3&application_name=tidemill"
 # Asked before the snapshot is taken, so that no transaction ends unseen between the two.
 SETTLED = """
     select least(now(), min(xact_start)) from pg_stat_get_activity(null)
     where datid = (select oid from pg_database where datname = current_database())
       and backend_type = 'client backend'"""
-# A server refuses the check where its system cannot make it, as on Windows.
-POSSIBLE = """current_setting(name, true) is not null
-    and (name != 'client_connection_check_interval' or version() like '%linux%')"""
 SETTINGS = f"""
     select set_config(name, value, true) from (values
         ('client_connection_check_interval', '1s'), ('standard_conforming_strings', 'on'),
@@ -56,12 +53,6 @@ TABLES = """
     where relkind in ('r', 'p', 'v', 'm', 'f') and not relispartition and has_any_column_privilege(c.oid, 'select')
       and nspname !~ '^(pg_|information_schema$|_tidemill$)' order by 1"""
 MAX_SNAPSHOTS = 5
-LOST = (
-    *("Connection refused", "timeout expired", "timed out", "could not translate host", "No route", "unreachable"),
-    *("server closed the connection", "terminating connection", "no connection to the server", "SSL SYSCALL"),
-    *("the database system is", "too many clients", "could not receive data", "could not send data"),
-    "conflict with recovery",
-)
 
 
 class PostgresSource(DatabaseSource):
@@ -70,8 +61,7 @@ class PostgresSource(DatabaseSource):
 
     def __init__(self, name: str, definition: Postgres, workspace: Workspace) -> None:
         self.name = name
-        address, _, options = definition.url.partition("?")
-        self._url = f"{address}?{PATIENCE}&{options}".rstrip("&")
+        self._url = patient(definition.url)
         self._resources = ExitStack()
         self._settled: datetime | None = None
 
@@ -136,7 +126,7 @@ class PostgresSource(DatabaseSource):
             cursor.adbc_statement.set_options(**{StatementOptions.BATCH_SIZE_HINT_BYTES.value: str(BATCH_BYTES)})
             reader = cursor.execute(selection.sql(how.sql for how in readings.values())).fetch_record_batch()
             first = next(iter(reader), None)
-            yield convert(pa.RecordBatch.from_pylist([], reader.schema) if first is None else first)
+            yield convert(empty_batch(reader.schema) if first is None else first)
             yield from map(convert, reader)
         report_notes(notes, fetch.name, fetch.report)
 
@@ -171,7 +161,7 @@ class PostgresSource(DatabaseSource):
         try:
             yield
         except (Error, OSError, pa.ArrowException) as error:
-            raise _explain(self.name, str(error)) from None
+            raise explain(self.name, str(error)) from None
 
 
 @lru_cache(maxsize=32)
@@ -182,13 +172,3 @@ def _database(url: str) -> AdbcDatabase:
 
 def _column(name: str, type_name: str, primary: bool = False) -> Column:
     return Column(name, type_name, KINDS.get(bare(type_name), "other"), primary)
-
-
-def _explain(name: str, message: str) -> TidemillError:
-    # The lines after the first quote the statement, which Tidemill wrote.
-    cause = message.partition("\n")[0].rpartition("[libpq]")[2].rpartition("ERROR:")[2].rpartition("FATAL:")[2]
-    cause = cause.strip(" .").removeprefix("Failed to connect: ")
-    if any(sign in message for sign in LOST):
-        return Unreachable(f"'{name}' did not answer: {cause}. Check that the server is up, and the host and port.")
-    fix = "the user, password and database in its url" if "Failed to connect" in message else "the table or query"
-    return TidemillError(f"'{name}' refused: {cause}. Check {fix}, and what the user is granted.")

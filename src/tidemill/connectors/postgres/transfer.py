@@ -7,14 +7,15 @@ from typing import Any
 import msgspec
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
+from tidemill.connectors.arrow import empty_batch, offered
 from tidemill.core.errors import TidemillError
-from tidemill.warehouse.arrow import INFINITE, parquet_batches, values
+from tidemill.spec.reading import MAX_DIGITS
+from tidemill.warehouse.arrow import INFINITE, values
 from tidemill.warehouse.protocol import TYPE, quote
 
 Convert = Callable[[pa.Array], pa.Array]
-MAX_DIGITS = 38
+
 # The driver reads these as they are.
 PLAIN = {"bool", "int2", "int4", "int8", "float4", "float8", "text", "varchar", "bpchar", "name", "bytea", "time"}
 # It moves the epoch from 2000 to 1970 in infinite values too, which wraps them round.
@@ -90,11 +91,7 @@ def incoming(
     source: pa.RecordBatchReader | pa.Table | Sequence[Path],
 ) -> tuple[pa.Schema, Iterator[pa.RecordBatch], str]:
     """Batches that the driver writes faithfully, and the select list that makes the real columns of them."""
-    if isinstance(source, pa.Table | pa.RecordBatchReader):
-        schema, batches = source.schema, source.to_batches(65_536) if isinstance(source, pa.Table) else source
-    else:
-        schema = pa.unify_schemas([pq.ParquetFile(path).schema_arrow for path in source], promote_options="permissive")
-        batches = (batch for path in source for batch in parquet_batches(pq.ParquetFile(path, pre_buffer=False)))
+    schema, batches = offered(source)
     plans = [_incoming(field, f"c{n}") for n, field in enumerate(schema)]
 
     def convert(batch: pa.RecordBatch) -> pa.RecordBatch:
@@ -110,9 +107,8 @@ def incoming(
                 raise TidemillError(f"PostgreSQL cannot hold the column '{field.name}' exactly: {error}") from None
         return pa.record_batch(columns)
 
-    empty = pa.RecordBatch.from_arrays([pa.nulls(0, field.type) for field in schema], names=schema.names)
     select = ", ".join(f"{sql} as {quote(field.name)}" for field, (sql, _) in zip(schema, plans, strict=True))
-    return convert(empty).schema, map(convert, batches), select
+    return convert(empty_batch(schema)).schema, map(convert, batches), select
 
 
 def _incoming(field: pa.Field, column: str) -> tuple[str, Convert]:

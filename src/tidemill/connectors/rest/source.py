@@ -17,6 +17,7 @@ from tidemill.connectors.rest.paging import Pager, Request
 from tidemill.connectors.source import Batches, Fetch
 from tidemill.connectors.workspace import Workspace
 from tidemill.core.errors import TidemillError
+from tidemill.core.words import counted
 from tidemill.spec.connections.apis import Rest
 from tidemill.spec.endpoints import DAYS, Endpoint, RestTable
 
@@ -59,7 +60,7 @@ class RestSource:
                 for values in _ranges(fetch):
                     for page in self._pages(client, fetch, fetch.table, values):
                         count += 1
-                        fetch.detail = f"{count:,} page{'s' * (count > 1)}"
+                        fetch.detail = counted(count, "page")
                         yield page
 
             try:

@@ -2,7 +2,7 @@
 
 import grpc
 
-from tidemill.connectors.addresses import resolve
+from tidemill.connectors.addresses import is_loopback, resolve
 from tidemill.spec.connections.databases import Spark
 
 # All other options are sent as headers, such as Databricks's x-databricks-cluster-id.
@@ -26,7 +26,7 @@ def open_channel(name: str, definition: Spark, guarded: bool) -> grpc.Channel:
         options |= {"grpc.default_authority": target, "grpc.enable_http_proxy": 0}
         target = _address(resolve(name, host)[0], port)
     # A token leaves this machine only under TLS.
-    remote_token = "token" in definition.options and host not in ("localhost", "127.0.0.1", "::1")
+    remote_token = "token" in definition.options and not is_loopback(host)
     if remote_token or definition.options.get("use_ssl", "").lower() == "true":
         return grpc.secure_channel(f"dns:///{target}", grpc.ssl_channel_credentials(), list(options.items()))
     return grpc.insecure_channel(f"dns:///{target}", list(options.items()))

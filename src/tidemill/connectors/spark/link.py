@@ -12,6 +12,7 @@ from uuid import uuid4
 import grpc
 import pyarrow as pa
 
+from tidemill.connectors.arrow import empty_batch
 from tidemill.connectors.spark import transfer
 from tidemill.connectors.spark.channel import headers, open_channel
 from tidemill.connectors.spark.messages import INTERRUPT_ONE, MESSAGES, SERVICE
@@ -62,7 +63,7 @@ class Link:
 
     def offer(self, name: str, data: pa.Table) -> None:
         """Makes a temporary view of rows that fit in one message."""
-        whole = data.combine_chunks().to_batches() or [pa.RecordBatch.from_pylist([], data.schema)]
+        whole = data.combine_chunks().to_batches() or [empty_batch(data.schema)]
         relation = {"local_relation": {"data": pack(whole[0] if len(whole) == 1 else data).to_pybytes()}}
         list(self._execute({"command": {"create_dataframe_view": {"input": relation, "name": name, "replace": True}}}))
 

@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
+from tidemill.connectors.arrow import offered
 from tidemill.core.errors import TidemillError
-from tidemill.warehouse.arrow import parquet_batches
+from tidemill.spec.reading import MAX_DIGITS
 
 # Well under the 128 MB that Spark takes in one message.
 PIECE_BYTES = 2**25
@@ -25,11 +25,7 @@ def outgoing(stream: bytes) -> pa.Table:
 
 def pieces(source: pa.RecordBatchReader | pa.Table | Sequence[Path]) -> Iterator[pa.Table]:
     """At least one, in types that Spark has."""
-    if isinstance(source, pa.Table | pa.RecordBatchReader):
-        schema, batches = source.schema, source.to_batches() if isinstance(source, pa.Table) else source
-    else:
-        schema = pa.unify_schemas([pq.ParquetFile(path).schema_arrow for path in source], promote_options="permissive")
-        batches = (batch for path in source for batch in parquet_batches(pq.ParquetFile(path, pre_buffer=False)))
+    schema, batches = offered(source)
     wanted = pa.schema([(field.name, _type(field.type, field.name)) for field in schema])
     held, size, sent = [], 0, False
     for batch in batches:
@@ -64,7 +60,7 @@ def _type(kind: pa.DataType, column: str) -> pa.DataType:
         return pa.binary()
     if types.is_unsigned_integer(kind):
         return {8: pa.int16(), 16: pa.int32(), 32: pa.int64(), 64: pa.decimal128(20, 0)}[kind.bit_width]
-    if types.is_decimal(kind) and kind.precision <= 38:
+    if types.is_decimal(kind) and kind.precision <= MAX_DIGITS:
         return pa.decimal128(kind.precision, kind.scale)
     if types.is_timestamp(kind):
         return pa.timestamp("us", kind.tz and "UTC")

@@ -9,7 +9,7 @@ from pydantic import Field, field_validator
 
 from tidemill.core.errors import BadInput
 from tidemill.spec.connections.base import SECRET_PARAMETERS, Connection
-from tidemill.spec.sync import DatabaseTable, SyncTable
+from tidemill.spec.sync_tables import DatabaseTable, SyncTable
 
 REMOTE_OPTIONS = {"application_name", "channel_binding", "connect_timeout", "options", "password", "sslmode", "user"}
 Tls = Literal["preferred", "required", "verify"]

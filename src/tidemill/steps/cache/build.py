@@ -9,6 +9,7 @@ from pathlib import Path
 
 from tidemill.core.durations import format_duration
 from tidemill.core.errors import BadInput, Conflict, suggest
+from tidemill.core.words import counted
 from tidemill.spec.cache import CacheStep, Refresh
 from tidemill.spec.models import READ_ONLY_KINDS, Cache
 from tidemill.steps.cache.checks import Checker
@@ -39,7 +40,7 @@ def run(step: CacheStep, context: Context) -> Result:
     else:
         source = session(context, step.connection)
         result = source.awaiting_models(inputs, Builder(step, step.cache, source, target, context).run)
-    context.log(result.skipped or f"{result.detail}: {result.rows:,} row{'' if result.rows == 1 else 's'}.")
+    context.log(result.skipped or f"{result.detail}: {counted(result.rows or 0, 'row')}.")
     return result
 
 

@@ -4,13 +4,12 @@ import tempfile
 from contextlib import closing
 from pathlib import Path
 
-import pyarrow as pa
-
 from tidemill.connectors.source import Fetch
 from tidemill.spec.cache import CacheStep
-from tidemill.spec.sync import DatabaseTable
+from tidemill.spec.sync_tables import DatabaseTable
 from tidemill.steps.context import Context
-from tidemill.steps.sync.extracts import ExtractWriter
+from tidemill.steps.sync.shaping import shaped
+from tidemill.steps.sync.writing import ExtractWriter
 
 
 def fetched(step: CacheStep, context: Context) -> list[Path]:
@@ -22,11 +21,6 @@ def fetched(step: CacheStep, context: Context) -> list[Path]:
     ):
         table = DatabaseTable(query=step.sql)
         fetch = Fetch(step.model, table, context, context.order.timezone, context.order.slot, restart=writer.restart)
-        for rows in source.fetch(fetch):
-            for batch in rows.to_batches() or [_empty(rows.schema)] if isinstance(rows, pa.Table) else [rows]:
-                writer.add(batch)
+        for batch in shaped(source.fetch(fetch), table, fetch.left_out):
+            writer.add(batch)
         return list(writer.finish().values())
-
-
-def _empty(schema: pa.Schema) -> pa.RecordBatch:
-    return pa.RecordBatch.from_pylist([], schema)

@@ -6,10 +6,11 @@ import math
 import pyarrow as pa
 from PIL import Image, ImageDraw
 
+from tidemill.connectors.arrow import is_number
 from tidemill.core.errors import TidemillError
 from tidemill.spec.deliver import Chart
 from tidemill.steps.deliver.letter import Drawing, for_reading
-from tidemill.steps.deliver.sections import Section, is_number
+from tidemill.steps.deliver.sections import Section
 from tidemill.warehouse.arrow import values
 from tidemill.warehouse.columns import column_named
 from tidemill.warehouse.json import as_text, as_texts

@@ -13,6 +13,7 @@ import msgspec
 
 from tidemill.connectors.outboxes import Message
 from tidemill.core.clock import wall_time
+from tidemill.core.words import counted
 from tidemill.spec.deliver import LINK_DAYS
 
 LETTER = "letter.json"
@@ -30,7 +31,7 @@ class Excerpt(msgspec.Struct):
 
     @property
     def extent(self) -> str:
-        rows = f"{self.rows:,} {'row' if self.rows == 1 else 'rows'}"
+        rows = counted(self.rows, "row")
         shown = f"The first {len(self.cells)} of {rows}" if self.rows > len(self.cells) else rows
         return shown + (
             f", and {len(self.columns)} of {len(self.columns) + self.more_columns} columns" * bool(self.more_columns)

@@ -11,13 +11,14 @@ from zoneinfo import ZoneInfo
 import msgspec
 import pyarrow as pa
 
+from tidemill.connectors.arrow import is_number
 from tidemill.core.errors import TidemillError
 from tidemill.home import flush
 from tidemill.spec.deliver import FOLDER, RenderStep, Report
 from tidemill.steps.context import Context
 from tidemill.steps.deliver.formats import write_json, write_tables
 from tidemill.steps.deliver.letter import LETTER, Excerpt, Letter, for_reading
-from tidemill.steps.deliver.sections import Section, file_name, is_number
+from tidemill.steps.deliver.sections import Section, file_name
 from tidemill.steps.order import Result
 from tidemill.warehouse.arrow import rows
 from tidemill.warehouse.json import as_text

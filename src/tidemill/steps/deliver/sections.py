@@ -30,9 +30,5 @@ class Section:
         return pa.Table.from_batches(self._first, self.schema)
 
 
-def is_number(kind: pa.DataType) -> bool:
-    return bool(pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind))
-
-
 def file_name(text: str) -> str:
     return re.sub(r"[^\w-]+", "-", text).strip("-")[:60] or "report"

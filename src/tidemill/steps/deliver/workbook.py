@@ -18,11 +18,12 @@ import pyarrow.compute as pc
 import xlsxwriter
 from xlsxwriter.utility import xl_col_to_name
 
+from tidemill.connectors.arrow import is_number
 from tidemill.core.errors import TidemillError
 from tidemill.core.words import counted
 from tidemill.steps.deliver import cells
 from tidemill.steps.deliver.formats import Warn
-from tidemill.steps.deliver.sections import Section, is_number
+from tidemill.steps.deliver.sections import Section
 from tidemill.warehouse.arrow import PIECE_BYTES, in_pieces, values
 from tidemill.warehouse.json import as_text
 from tidemill.warehouse.spelling import text_array

@@ -10,9 +10,10 @@ import msgspec
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from tidemill.connectors.arrow import is_number
 from tidemill.connectors.source import Cursor
 from tidemill.core.errors import BadInput, TidemillError
-from tidemill.steps.sync.types import TEXT, is_number, plain
+from tidemill.steps.sync.types import TEXT, plain
 
 PARSERS: dict[str, Callable[[str], Cursor]] = {
     "datetime": datetime.fromisoformat,

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 import pyarrow as pa
 from pyarrow import types as kinds
 
+from tidemill.connectors.arrow import is_number
 from tidemill.core.errors import TidemillError
 from tidemill.spec import lineage
 from tidemill.spec.sync import SyncStep
@@ -13,7 +14,7 @@ from tidemill.steps.sync.destinations import Destination
 from tidemill.steps.sync.dialects import dialect_of
 from tidemill.steps.sync.incoming import Incoming
 from tidemill.steps.sync.records import Bookmark
-from tidemill.steps.sync.types import JSON, TEXT, is_number, widen
+from tidemill.steps.sync.types import JSON, TEXT, widen
 from tidemill.warehouse.protocol import quote
 
 # A float holds any number of this many digits.

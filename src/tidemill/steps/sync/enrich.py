@@ -1,18 +1,18 @@
 """Enrich: runs a user's SELECT over the extract, in the warehouse but unable to change it."""
 
 import msgspec
-import pyarrow as pa
 
+from tidemill.connectors.arrow import empty_batch
 from tidemill.core.words import counted
 from tidemill.spec.sync import EXTRACT, EnrichStep
 from tidemill.steps.context import Context
 from tidemill.steps.order import Result
 from tidemill.steps.sync.days import days_of
-from tidemill.steps.sync.extracts import ExtractWriter, open_extract
-from tidemill.steps.sync.fetch import table_folder
+from tidemill.steps.sync.extracts import open_extract, table_folder
 from tidemill.steps.sync.records import Fetched
 from tidemill.steps.sync.results import typed_batches
 from tidemill.steps.sync.shaping import require_column
+from tidemill.steps.sync.writing import ExtractWriter
 
 
 def run(step: EnrichStep, context: Context) -> Result:
@@ -25,7 +25,7 @@ def run(step: EnrichStep, context: Context) -> Result:
     schema, batches = typed_batches(context.warehouse().read(table.enrich, context.parameters, data={EXTRACT: files}))
     day = require_column(table.day, "day", table, schema.names) if table.day else None
     with ExtractWriter(table_folder(step, context), f"{step.name}.enriched", context.warn) as writer:
-        writer.add(pa.record_batch([pa.nulls(0, field.type) for field in schema], names=schema.names))
+        writer.add(empty_batch(schema))
         for batch in batches:
             writer.add(batch, days_of(batch[day], day, context.order.timezone) if day else None)
             context.progress(rows=writer.rows)

@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from contextlib import closing
 from datetime import UTC, date, datetime
 from itertools import zip_longest
-from pathlib import Path
 from typing import Any
 from zoneinfo import ZoneInfo
 
@@ -18,17 +17,18 @@ import pyarrow.parquet as pq
 from tidemill.connectors.source import Cursor, Days, Fetch, Mirrorable, Source
 from tidemill.core.errors import Unreachable
 from tidemill.core.words import counted
-from tidemill.spec.sync import FetchStep, SyncStep
+from tidemill.home import flush
+from tidemill.spec.sync import FetchStep
 from tidemill.steps.context import Context
 from tidemill.steps.order import Extract, Result
 from tidemill.steps.sync import mirror, ranges
 from tidemill.steps.sync.cursors import Mark, Span, not_after, value_of
 from tidemill.steps.sync.days import days_of, within
 from tidemill.steps.sync.destinations import NOWHERE, destinations
-from tidemill.steps.sync.extracts import ExtractWriter
+from tidemill.steps.sync.extracts import table_folder
 from tidemill.steps.sync.records import Asked, Fetched
 from tidemill.steps.sync.shaping import check_names, find_column, require_column, shaped
-from tidemill.steps.sync.transfer import next_bookmark
+from tidemill.steps.sync.writing import ExtractWriter
 
 # Seconds to wait before each new try at a database. Other sources know better where to resume.
 PAUSES = (0.5, 1.5, 4)
@@ -43,11 +43,6 @@ def run(step: FetchStep, context: Context) -> Result:
             context.progress(f"Waiting for {step.source}")
             time.sleep(pause)
     return _Fetcher(step, context).run()
-
-
-def table_folder(step: SyncStep, context: Context) -> Path:
-    """Holds all that a run keeps of one table."""
-    return context.output_folder(f"extracts/{step.name}")
 
 
 class _Fetcher:
@@ -76,7 +71,6 @@ class _Fetcher:
                 context.log(f"Reading all of {step.name} again, because {reason}.")
                 fetch, fetched = self._read(source, Asked(whole=True, last_day=fetched.asked.last_day))
         if not step.to:
-            context.publish()
             self._commit(fetched)
         detail = " · ".join(filter(None, [source.label, fetch.detail, ranges.describe(self.table, fetched.asked)]))
         context.log(
@@ -203,7 +197,12 @@ class _Fetcher:
         return fetch.settled if cursor and fetch.settled and not_after(fetch.settled, cursor) else cursor
 
     def _commit(self, fetched: Fetched) -> None:
-        """With no destination, the extract is the load."""
+        """With no destination, the extract is the load, so it must outlast a power cut before the cursor passes it."""
+        folder, state = table_folder(self.step, self.context), self.context.workspace.home.state
+        for each in (folder, *folder.parents):
+            if each.is_relative_to(state):
+                flush(each)
+        self.context.publish()
         (nowhere,) = self.destinations
         with nowhere.transaction(fetched.after[NOWHERE]) as stored:
-            nowhere.save(next_bookmark(stored, self.step, fetched, self.context))
+            nowhere.save(ranges.next_bookmark(stored, self.step, fetched, self.context.order.run))

@@ -3,22 +3,23 @@
 import uuid
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import msgspec
 import pyarrow as pa
 
+from tidemill.connectors.scratch import scratch_folder
 from tidemill.connectors.source import Fetch, Quiet, Source
 from tidemill.connectors.workspace import Workspace
 from tidemill.core.errors import BadInput, Conflict
-from tidemill.spec.sync import SyncStep, table_definition
+from tidemill.spec.sync import SyncStep
+from tidemill.spec.sync_tables import table_definition
 from tidemill.steps.sync.destinations import Destination, destinations
-from tidemill.steps.sync.extracts import ExtractWriter, read_page
+from tidemill.steps.sync.extracts import read_page
 from tidemill.steps.sync.position import Position
 from tidemill.steps.sync.records import Bookmark
 from tidemill.steps.sync.shaping import check_names, shaped
+from tidemill.steps.sync.writing import ExtractWriter
 
 
 def view_cursor(workspace: Workspace, step: SyncStep) -> list[Position]:
@@ -41,7 +42,7 @@ def set_cursor(workspace: Workspace, step: SyncStep, value: str) -> None:
             raise Conflict(f"{step.name} has no saved cursor yet. Run the sync once, then set it.")
         cursor = known.retyped(value)
         for destination in found:
-            destination.stored()
+            destination.stored()  # makes the table of bookmarks
             with destination.transaction() as stored:
                 destination.save(msgspec.structs.replace(stored, load=uuid.uuid4().hex, run=None, cursor=cursor))
 
@@ -50,10 +51,12 @@ def reset_cursor(workspace: Workspace, step: SyncStep, *, rebuild: bool = False)
     """The next fetch reads everything. With `rebuild`, its rows and types then replace the table's."""
     with _destinations(workspace, step) as found:
         for destination in found:
-            destination.stored()
+            destination.stored()  # makes the table of bookmarks
             with destination.transaction() as stored:
-                kept = {"delivered": stored.delivered, "unexported": stored.unexported}
-                destination.save(msgspec.structs.replace(Bookmark(load=uuid.uuid4().hex, rebuild=rebuild), **kept))
+                load = uuid.uuid4().hex
+                destination.save(
+                    Bookmark(load=load, rebuild=rebuild, delivered=stored.delivered, unexported=stored.unexported)
+                )
 
 
 def preview(
@@ -64,8 +67,8 @@ def preview(
     connector: Source = workspace.connect(source, "source")
     with (
         closing(connector),
-        TemporaryDirectory() as folder,
-        ExtractWriter(Path(folder), "preview", Quiet().warn) as writer,
+        scratch_folder(workspace.home) as folder,
+        ExtractWriter(folder, "preview", Quiet().warn) as writer,
     ):
         fetch = Fetch(name, table, timezone=workspace.timezone, limit=limit, restart=writer.restart)
         with closing(connector.fetch(fetch)) as batches:

@@ -7,15 +7,16 @@ from typing import Any
 import pyarrow as pa
 
 from tidemill.connectors.source import MODULUS, Fetch, Mirrorable
+from tidemill.core.words import counted
 from tidemill.steps.context import Context
 from tidemill.steps.sync.destinations import Destination
 from tidemill.steps.sync.dialects import dialect_of
-from tidemill.steps.sync.extracts import ExtractWriter
 from tidemill.steps.sync.incoming import Incoming
 from tidemill.steps.sync.merging import DELETED_AT, same_key
 from tidemill.steps.sync.records import Fetched
 from tidemill.steps.sync.shaping import find_column, require_column, shaped
 from tidemill.steps.sync.types import widen
+from tidemill.steps.sync.writing import ExtractWriter
 from tidemill.warehouse.protocol import quote
 
 
@@ -45,7 +46,7 @@ def compare(
     # Enriching may leave rows out on purpose.
     if not fetch.table.enrich and (missed := max(future.lacks(path) for future in differing)):
         context.warn(
-            f"{fetch.name}: {missed:,} {'row' if missed == 1 else 'rows'} appeared behind the cursor, so the whole "
+            f"{fetch.name}: {counted(missed, 'row')} appeared behind the cursor, so the whole "
             "table was read. If changes commit late, set a 'lookback'."
         )
         return None, "some rows were missed"

@@ -7,11 +7,12 @@ import msgspec
 
 from tidemill.connectors.source import Cursor
 from tidemill.core.errors import TidemillError
-from tidemill.spec.sync import SyncStep, SyncTable
+from tidemill.spec.sync import SyncStep
+from tidemill.spec.sync_tables import SyncTable
 from tidemill.steps.order import WorkOrder
 from tidemill.steps.sync.cursors import Mark, counted_back, not_after, value_of
 from tidemill.steps.sync.days import DAY
-from tidemill.steps.sync.records import Asked, Bookmark, Fetched
+from tidemill.steps.sync.records import Asked, Bookmark, Fetched, signature
 
 
 def discarded_fetch(step: SyncStep, order: WorkOrder) -> Fetched | None:
@@ -77,7 +78,23 @@ def _days(table: SyncTable, order: WorkOrder, saved: date | None, whole: bool) -
     return Asked(first_day=start, last_day=last, whole=whole or bool(table.days))
 
 
-def advanced(stored: Bookmark, table: SyncTable, fetched: Fetched) -> Mark | None:
+def next_bookmark(stored: Bookmark, step: SyncStep, fetched: Fetched, run: int) -> Bookmark:
+    return Bookmark(
+        load=fetched.load,
+        run=run,
+        at=datetime.now(UTC),
+        signature=signature(step.table),
+        cursor=_advanced(stored, step.table, fetched),
+        state=stored.state if fetched.state is None else fetched.state,
+        choices=fetched.choices,
+        columns=fetched.columns or stored.columns,
+        left_out=fetched.left_out if fetched.columns else stored.left_out,
+        delivered=stored.delivered,
+        rebuild=stored.rebuild and not fetched.files,
+    )
+
+
+def _advanced(stored: Bookmark, table: SyncTable, fetched: Fetched) -> Mark | None:
     """The cursor never moves backwards."""
     saved = stored.cursor if stored.suits(table) else None
     if not fetched.cursor:

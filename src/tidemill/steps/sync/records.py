@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from tidemill.spec.sync import SyncTable
+from tidemill.spec.sync_tables import SyncTable
 from tidemill.steps.sync.cursors import Mark
 
 

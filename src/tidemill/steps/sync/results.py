@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import pyarrow as pa
 
-from tidemill.connectors.source import as_json, as_uuid
+from tidemill.connectors.arrow import as_json, as_uuid, empty_batch
 from tidemill.warehouse.protocol import TYPE
 
 RESTORERS = {b"JSON": as_json, b"JSONB": as_json, b"UUID": as_uuid}
@@ -20,5 +20,4 @@ def typed_batches(reader: pa.RecordBatchReader) -> tuple[pa.Schema, Iterator[pa.
         columns = [how(values) if how else values for how, values in zip(restorers, batch.columns, strict=True)]
         return pa.record_batch(columns, names=batch.schema.names)
 
-    empty = pa.record_batch([pa.nulls(0, field.type) for field in reader.schema], names=reader.schema.names)
-    return restore(empty).schema, map(restore, reader)
+    return restore(empty_batch(reader.schema)).schema, map(restore, reader)

@@ -5,9 +5,10 @@ from contextlib import closing
 
 import pyarrow as pa
 
+from tidemill.connectors.arrow import empty_batch
 from tidemill.connectors.source import Batches
 from tidemill.core.errors import TidemillError, suggest
-from tidemill.spec.sync import SyncTable
+from tidemill.spec.sync_tables import SyncTable
 
 
 def shaped(batches: Batches, table: SyncTable, left_out: set[str]) -> Iterator[pa.RecordBatch]:
@@ -20,7 +21,7 @@ def shaped(batches: Batches, table: SyncTable, left_out: set[str]) -> Iterator[p
             if isinstance(rows, pa.RecordBatch):
                 yield rows
             else:
-                yield from rows.to_batches() or [pa.RecordBatch.from_pylist([], rows.schema)]
+                yield from rows.to_batches() or [empty_batch(rows.schema)]
 
 
 def find_column(name: str, table: SyncTable, columns: Collection[str]) -> str | None:

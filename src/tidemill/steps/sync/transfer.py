@@ -2,7 +2,7 @@
 
 import shutil
 from collections.abc import Callable
-from datetime import UTC, date, datetime
+from datetime import date
 from pathlib import Path
 
 import msgspec
@@ -19,8 +19,8 @@ from tidemill.steps.sync.extracts import open_extract
 from tidemill.steps.sync.loading import Load
 from tidemill.steps.sync.merging import merge
 from tidemill.steps.sync.parquet import parquet_writer
-from tidemill.steps.sync.ranges import advanced
-from tidemill.steps.sync.records import Bookmark, Fetched, Loaded, signature
+from tidemill.steps.sync.ranges import next_bookmark
+from tidemill.steps.sync.records import Bookmark, Fetched, Loaded
 from tidemill.steps.sync.results import typed_batches
 
 MODES: dict[str, Callable[[Load], Loaded]] = {
@@ -45,7 +45,7 @@ def run(step: TransferStep, context: Context) -> Result:
             context.log("This extract was loaded before.")
             bookmark = stored
         else:
-            bookmark = next_bookmark(stored, step, fetched, context)
+            bookmark = next_bookmark(stored, step, fetched, context.order.run)
             if not rows:
                 changes = _check_empty(step, destination, fetched, stored)
             if not files:
@@ -76,22 +76,6 @@ def run(step: TransferStep, context: Context) -> Result:
     detail += f" · {loaded.deleted:,} deleted" if loaded.deleted else ""
     context.log(f"Wrote {loaded.rows:,} of {counted(rows, 'row')}: {detail}.")
     return Result(rows=loaded.rows, detail=detail, output=loaded.as_output())
-
-
-def next_bookmark(stored: Bookmark, step: SyncStep, fetched: Fetched, context: Context) -> Bookmark:
-    return Bookmark(
-        load=fetched.load,
-        run=context.order.run,
-        at=datetime.now(UTC),
-        signature=signature(step.table),
-        cursor=advanced(stored, step.table, fetched),
-        state=stored.state if fetched.state is None else fetched.state,
-        choices=fetched.choices,
-        columns=fetched.columns or stored.columns,
-        left_out=fetched.left_out if fetched.columns else stored.left_out,
-        delivered=stored.delivered,
-        rebuild=stored.rebuild and not fetched.files,
-    )
 
 
 def _empties(step: SyncStep, fetched: Fetched) -> bool:

@@ -4,8 +4,8 @@ import msgspec
 import pyarrow as pa
 from pyarrow import types as kinds
 
-from tidemill.connectors.exact import MAX_DIGITS
-from tidemill.connectors.source import as_json
+from tidemill.connectors.arrow import as_json, is_number
+from tidemill.spec.reading import MAX_DIGITS
 
 JSON, UUID, TEXT = pa.json_(), pa.uuid(), pa.string()
 ZONED = pa.timestamp("us", "UTC")
@@ -51,10 +51,6 @@ def plain(kind: pa.DataType) -> pa.DataType:
     if kinds.is_interval(kind) or kinds.is_duration(kind):
         return TEXT
     return pa.binary() if kinds.is_fixed_size_binary(kind) else PLAINER.get(kind, kind)
-
-
-def is_number(kind: pa.DataType) -> bool:
-    return bool(kinds.is_integer(kind) or kinds.is_decimal(kind) or kinds.is_floating(kind))
 
 
 def widen(one: pa.DataType, other: pa.DataType) -> pa.DataType | None:

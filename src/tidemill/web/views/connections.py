@@ -11,7 +11,7 @@ from tidemill.actions import uploads
 from tidemill.actions.definitions import NEW, find_item, remove_definition
 from tidemill.core.errors import BadInput, Forbidden, NotFound, TidemillError
 from tidemill.spec.connections.base import connection_kinds
-from tidemill.spec.sync import table_definition
+from tidemill.spec.sync_tables import table_definition
 from tidemill.store.models import Role
 from tidemill.store.queries.connections import describe_connections
 from tidemill.web.forms import Form, Hint

@@ -18,7 +18,7 @@ from tidemill.spec.deliver import Deliver
 from tidemill.spec.index import Index
 from tidemill.spec.models import Model
 from tidemill.spec.steps import step_kinds
-from tidemill.spec.sync import SyncTable
+from tidemill.spec.sync_tables import SyncTable
 from tidemill.store.definitions import Item, Kind
 from tidemill.store.models import Job, Role, Run
 from tidemill.store.queries.jobs import find_job

@@ -15,7 +15,7 @@ from tidemill.actions.trials import try_sql
 from tidemill.core.errors import TidemillError
 from tidemill.spec.connections.base import WAREHOUSE, Use, connection_kinds
 from tidemill.spec.connections.files import FileTable, data_stem
-from tidemill.spec.sync import DatabaseTable, SyncTable, table_definition
+from tidemill.spec.sync_tables import DatabaseTable, SyncTable, table_definition
 from tidemill.web.fields import Group, Rows
 from tidemill.web.forms import ROOT, Form, Hint
 from tidemill.web.samples import Sample, sample_of
