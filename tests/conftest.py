@@ -28,9 +28,24 @@ def state():
     return "sqlite"
 
 
+@pytest.fixture(scope="session")
+def migrated_sqlite(tmp_path_factory):
+    """An empty state to copy, since making its tables takes longer than most commands."""
+    return Project(tmp_path_factory.mktemp("migrated")).migrate().folder / ".tidemill" / "state.db"
+
+
+@pytest.fixture(scope="session")
+def migrated_postgres(tmp_path_factory, postgres_cluster):
+    return Project(tmp_path_factory.mktemp("migrated"), new_database(postgres_cluster)).migrate().database
+
+
 def _project(request, folder, state):
-    database = new_database(request.getfixturevalue("postgres_cluster")) if state == "postgres" else None
-    with closing(Project(folder, database)) as project:
+    migrated = request.getfixturevalue(f"migrated_{state}")
+    if state == "postgres":
+        project = Project(folder, new_database(request.getfixturevalue("postgres_cluster"), like=migrated))
+    else:
+        project = Project(folder, empty_state=migrated)
+    with closing(project):
         yield project
 
 

@@ -102,11 +102,11 @@ def postgres_server():
         yield program.url
 
 
-def new_database(server):
-    """The URL of a new, empty one."""
+def new_database(server, like="template1"):
+    """The URL of a new one: empty, or a copy of the one at that URL."""
     name = f"test_{uuid.uuid4().hex}"
     with psycopg.connect(server, autocommit=True) as admin:
-        admin.execute(f"create database {name}")
+        admin.execute(f"create database {name} template {like.rpartition('/')[2]}")
     return f"{server.rpartition('/')[0]}/{name}"
 
 

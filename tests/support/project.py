@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 import signal
 import sqlite3
 import subprocess
@@ -15,12 +16,20 @@ import httpx
 import psutil
 import psycopg
 
+from tests.support.forks import can_fork, run_forked
 from tests.support.programs import until
 from tidemill.home import Home
 from tidemill.warehouse import launch
 
 PASSWORD = "correct horse battery"
 ENDED = ("succeeded", "failed", "cancelled", "skipped")
+MAKE_STATE = ("apply", "run", "sql", "up", "user")
+MIGRATE = """
+import pathlib, sys
+from tidemill.home import Home
+from tidemill.store.database import open_state
+open_state(Home(pathlib.Path(sys.argv[1])))
+"""
 
 
 def is_alive(pid):
@@ -35,9 +44,9 @@ def _as_sqlite_has_it(value):
 
 
 class Project:
-    def __init__(self, folder, database=None):
-        """`database` is the URL of a PostgreSQL database to keep the state in."""
-        self.folder, self.database = folder, database
+    def __init__(self, folder, database=None, empty_state=None):
+        """`database` is the URL of a PostgreSQL database to keep the state in. `empty_state` a file to start from."""
+        self.folder, self.database, self._empty_state = folder, database, empty_state
         # Bytecode makes each of the many commands start twice as fast.
         self.env = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
         # Every process that descends from this project's commands carries it.
@@ -57,22 +66,39 @@ class Project:
     def define(self, text):
         self.write("tidemill.yaml", text)
 
+    def migrate(self):
+        subprocess.run([sys.executable, "-P", "-c", MIGRATE, self.folder], env=self.env, check=True)
+        return self
+
+    def _spare_migrating(self, command):
+        """Only for a command that is about to make the state anyway."""
+        home = Home(self.folder)
+        is_new = (self.folder / "tidemill.yaml").exists() and not home.state.exists()
+        if self._empty_state and is_new and command in MAKE_STATE and "TIDEMILL_DATABASE_URL" not in self.env:
+            home.create()
+            shutil.copy(self._empty_state, home.database)
+
     def read(self, name):
         """Empty until the file exists."""
         return path.read_text() if (path := self.folder / name).exists() else ""
 
     def start(self, *arguments, **options):
+        self._spare_migrating(arguments[0])
         command = [sys.executable, "-P", "-m", "tidemill", "-C", str(self.folder), *map(str, arguments)]
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
         self._started.append(subprocess.Popen(command, env=self.env, text=True, **pipes | options))
         return self._started[-1]
 
     def __call__(self, *arguments, status=0, stdin=""):
-        process = self.start(*arguments)
-        out, err = process.communicate(stdin)
-        assert process.returncode == status, out + err
-        assert "Traceback" not in err, err
-        return subprocess.CompletedProcess(arguments, status, out, err)
+        if can_fork(self.env):
+            self._spare_migrating(arguments[0])
+            done = run_forked(["-C", str(self.folder), *map(str, arguments)], self.env, stdin)
+        else:
+            output = (process := self.start(*arguments)).communicate(stdin)
+            done = subprocess.CompletedProcess(arguments, process.returncode, *output)
+        assert done.returncode == status, done.stdout + done.stderr
+        assert "Traceback" not in done.stderr, done.stderr
+        return done
 
     def json(self, *arguments, status=0):
         return json.loads(self(*arguments, "--json", status=status).stdout)
