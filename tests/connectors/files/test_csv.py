@@ -163,3 +163,14 @@ def test_the_quick_look_at_quotes_passes_just_the_rows_whose_quotes_enclose_fiel
     for text in ("".join(letters) for length in range(1, 7) for letters in product('a",\n', repeat=length)):
         passed = delimited._plainly_quoted(text.encode() + b'"x', len(text), b'"', b",")
         assert passed == bool(sound.fullmatch(text)), text
+
+
+def test_a_row_of_units_is_named_and_can_be_left_out(read):
+    content = HEADER + ",,EUR,,\n" + BODY
+    assert len(read(content)) == 4
+    assert "line 2 looks like units or a second header" in read.fetch.report.warnings[0]
+    assert "set header: 2 and list the columns under 'names'" in read.fetch.report.warnings[0]
+    assert read(content, header=2, names=list(ROWS[0])).to_pylist() == ROWS
+    assert read.fetch.report.warnings == []
+    assert len(read(HEADER + ",Ann,n/a,,\n" + BODY)) == 4
+    assert read.fetch.report.warnings == []

@@ -150,6 +150,22 @@ def test_types_apply_to_json_too(read):
     assert rows.to_pylist() == [{"n": D("12.50"), "day": date(2027, 6, 25), "id": "7"}]
 
 
+@pytest.mark.parametrize("together", [1000, 1])
+def test_so_do_nulls(read, monkeypatch, together):
+    monkeypatch.setattr(session, "CHUNK_BYTES", together)
+    monkeypatch.setattr(jsonfile, "PAGE_RECORDS", together)
+    content = json.dumps([{"n": 1.5, "word": "a"}, {"n": "n/a", "word": "n/a"}, {"n": -999, "word": "b"}])
+    assert read(content, "t.json", nulls=["n/a", -999]).to_pydict() == {
+        "n": [D("1.5"), None, None],
+        "word": ["a", None, "b"],
+    }
+
+
+@pytest.mark.parametrize("name", ["t.csv", "t.json", "t.jsonl"])
+def test_an_empty_file_is_pointed_out(read, name):
+    assert (len(read("", name)), read.fetch.report.warnings) == (0, [f"{name} is empty."])
+
+
 NUMBERS = st.integers(-(10**20), 10**20) | st.integers(0, 9)
 FRACTIONS = st.decimals(-999, 999, places=3) | st.decimals(-(10**9), 10**9, places=9) | NUMBERS
 TEXTS = st.sampled_from(["a", "é\n", "007", "x 1.5"])

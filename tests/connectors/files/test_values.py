@@ -90,6 +90,20 @@ def test_an_odd_value_keeps_every_spelling_and_is_named(column, cells):
 
 
 @pytest.mark.parametrize(
+    ("cells", "cause"),
+    [
+        (["$1234.50", "-$19.99", "$-5"], "it has currency signs"),
+        (["１２３４．５０", "７"], "'１２３４．５０' has other digits than 0 to 9"),
+        (["٢٠٢٧-٠١-٠٥"], "'٢٠٢٧-٠١-٠٥' has other digits"),
+    ],
+)
+def test_numbers_that_stay_text_say_why(column, cells, cause):
+    assert column(cells) == typed(cells)
+    [warning] = column.warnings
+    assert f"'v' is loaded as text, because {cause}" in warning
+
+
+@pytest.mark.parametrize(
     ("cells", "message", "options", "values"),
     [
         (["250", "1.234"], "'v' holds '1.234'.*decimal: \",\"", {"decimal": ","}, [250, 1234]),

@@ -87,12 +87,18 @@ def test_a_wait_can_be_cancelled(ids):
         (lambda asked: (503, {}, b"down"), "answered 503"),
         (lambda asked: (429, {"Retry-After": 86400}, b""), "wait of 24.0 hours"),
         (lambda asked: (200, {"Content-Length": 99, "Connection": "close"}, b"[]"), "did not answer"),
-        (lambda asked: time.sleep(0.5), "timed out"),
     ],
 )
 def test_a_service_that_stays_down_is_unreachable(ids, answer, message):
     with pytest.raises(Unreachable, match=message):
-        ids(answer, "timeout: 0.2s")
+        ids(answer)
+
+
+def test_so_is_one_that_stays_silent(ids):
+    over = threading.Event()
+    with pytest.raises(Unreachable, match="timed out"):
+        ids(lambda asked: over.wait(60) and None, "timeout: 0.05s")
+    over.set()
 
 
 def test_a_closed_port_is_unreachable(mill, service):

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from tidemill.connectors.reading import dates, numbers
+from tidemill.connectors.reading.cells import NULLS
 from tidemill.core.errors import TidemillError
 from tidemill.core.words import counted
 from tidemill.spec.connections.files import FileTable
@@ -48,6 +49,8 @@ class Layout(NamedTuple):
     unsure: bool
     # Typed by hand, with a space after each delimiter.
     spaced: bool
+    # The line under the header, if it looks like units or more names.
+    units: int | None
 
 
 def split(lines: list[bytes], delimiter: str, quote: str | None) -> "Reader":
@@ -101,7 +104,8 @@ def find_layout(path: Path, table: FileTable, delimiter: str | None) -> Layout |
     starts = [cell[0] for row in rows[top:] for cell in row.cells[1:] if cell]
     spaced = len(header) > 1 and header[1].startswith(" ") and starts.count(" ") >= 0.8 * len(starts)
     unsure = not any(_kind(cell) for row in body[:5] for cell in row.cells)
-    return Layout(delimiter, quote, header, start, end, rows[top].first if top else 0, unsure, spaced)
+    units = body[0].first + 1 if table.header is None and _has_units(header, body) else None
+    return Layout(delimiter, quote, header, start, end, rows[top].first if top else 0, unsure, spaced, units)
 
 
 def _rows(lines: list[bytes], skip: int, delimiter: str, quote: str | None) -> list[Row]:
@@ -161,12 +165,25 @@ def _is_data(header: list[str], body: list[Row]) -> bool:
     """Whether every column of numbers or dates has one of the same kind for its name."""
     found = False
     for index, name in enumerate(header):
-        cells = [row.cells[index] for row in body[:8] if index < len(row.cells) and row.cells[index].strip()]
-        if (kinds := set(map(_kind, cells))) and None not in kinds and name.strip():
+        if (kinds := _kinds(index, body)) and name.strip():
             if _kind(name) not in kinds:
                 return False
             found = True
     return found
+
+
+def _has_units(header: list[str], body: list[Row]) -> bool:
+    """Whether the first row has words, but no value, above several columns of numbers or dates."""
+    if len(body) < 2 or body[0].cells == header or any(map(_kind, body[0].cells)):
+        return False
+    above = [cell.strip().lower() for index, cell in enumerate(body[0].cells) if _kinds(index, body[1:])]
+    return len(above) > 1 and any(cell not in NULLS for cell in above)
+
+
+def _kinds(index: int, rows: list[Row]) -> set[str | None]:
+    """Of a column's first values. Empty unless all are numbers or dates."""
+    kinds = {_kind(row.cells[index]) for row in rows[:8] if index < len(row.cells) and row.cells[index].strip()}
+    return set() if None in kinds else kinds
 
 
 def _widened(header: list[str], body: list[Row]) -> list[str]:

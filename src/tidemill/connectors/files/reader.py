@@ -84,6 +84,8 @@ class Reader:
         table = self._table
         with about(file.name):
             path, start, end = self._text(file)
+            if not end:
+                self._fetch.report.warn(f"{file.name} is empty.")
             for page in jsonfile.pages(path, file.name, table.records, self._fetch.name, start, end):
                 yield [as_object(r) | {table.file_column: file.name} for r in page] if table.file_column else page
 
@@ -112,6 +114,11 @@ class Reader:
             if layout.titles and self._chose("header", layout.titles + 1):
                 say = self._fetch.report.warn if layout.unsure else self._fetch.report.log
                 say(f"{file.name}: line {layout.titles + 1} is taken for the header. Set 'header' if it is not.")
+            if layout.units:
+                self._fetch.report.warn(
+                    f"{file.name}: line {layout.units} looks like units or a second header, and is loaded as a row. "
+                    f"To leave it out, set header: {layout.units} and list the columns under 'names'."
+                )
             names = self._session.header(table.names or layout.header)
             if table.header != 0 and not table.names:
                 self._unnamed |= {name for name, cell in zip(names, layout.header, strict=True) if not cell.strip()}

@@ -1,5 +1,6 @@
 """Chooses each column's type and reading once all its values have been seen, or says why it cannot."""
 
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
@@ -21,6 +22,8 @@ MEANINGS = {
 }
 # Text made of digits. Postcodes stay text when a later file happens to have none with a leading zero.
 CODES = "codes"
+# A number or date in digits such as full-width or Arabic ones.
+OTHER_DIGITS = re.compile(r"(?=.*(?![0-9])\d)[\d\W]+")
 
 
 class Choice(NamedTuple):
@@ -85,6 +88,11 @@ class Chooser:
             self.warn(
                 f"The column '{name}' is loaded as text, because it has currency signs. "
                 f"To drop them, set types: {{{name}: number}}."
+            )
+        if not before and not finding.odd and OTHER_DIGITS.fullmatch((finding.example or "")[:80]):
+            self.warn(
+                f"The column '{name}' is loaded as text, because '{finding.example}' has other digits than 0 to 9. "
+                f"Retype them, or set types: {{{name}: text}}."
             )
         if finding.family == "empty":
             return Choice(types.TEXT if finding.example is not None and before in ("", "string", CODES) else pa.null())

@@ -1,5 +1,6 @@
 """Surveys JSON values column by column. Objects become structs and arrays lists, so they stay queryable."""
 
+from collections.abc import Collection
 from contextlib import suppress
 from decimal import Decimal
 from itertools import accumulate, chain, repeat
@@ -42,6 +43,10 @@ def as_text(values: list[Any]) -> pa.Array:
     """Strings as they are, and all else as JSON."""
     texts = [value if value is None or type(value) is str else encoder.encode(value) for value in values]
     return pa.array(texts, pa.string())
+
+
+def without(values: list[Any], nulls: Collection[str]) -> list[Any]:
+    return [None if type(value) in (str, int, Decimal) and str(value).strip() in nulls else value for value in values]
 
 
 def survey(values: list[Any], final: pa.DataType | None = None, depth: int = 0) -> tuple[Finding, pa.Array]:

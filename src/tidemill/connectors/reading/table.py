@@ -102,6 +102,8 @@ def _conform(columns: dict[str, pa.Array], rows: int, schema: pa.Schema) -> pa.R
 
 def _survey(name: str, raw: Raw, chooser: Chooser, choice: Choice | None = None) -> tuple[Finding, pa.Array]:
     rule, is_json = chooser.rule(name), not isinstance(raw, pa.Array)
+    if is_json and rule.nulls:
+        raw = records.without(raw.values() if isinstance(raw, parsing.Parsed) else raw, rule.nulls)
     if isinstance(raw, parsing.Parsed):
         if name not in chooser.rules and not choice:
             return parsing.survey(raw.array)
