@@ -2,6 +2,7 @@ import pytest
 
 from tests.support.steps import read_project
 from tidemill.core.errors import BadInput
+from tidemill.spec.files import check_project
 
 STEP = "steps: {it: {shell: 'true'}}"
 CLEAN = f'connections:\n  db: {{kind: postgres, url: "${{DB_URL}}"}}\njobs:\n  a:\n    title: Zoë\n    {STEP}\n'
@@ -78,6 +79,11 @@ def test_text_that_looks_like_a_number_or_date_stays_as_typed(tmp_path, title):
     assert read(tmp_path, f"jobs:\n  a:\n    title: {title}\n    {STEP}").jobs["a"].title == title
 
 
+def test_a_variable_in_another_case_is_pointed_out(tmp_path):
+    with pytest.raises(BadInput, match="DB_URL is not set, though db_url is"):
+        read(tmp_path, CLEAN, **{".env": "db_url=postgresql://h/db"})
+
+
 def test_job_files_hold_one_job_or_several(tmp_path):
     files = {"jobs/one.yaml": STEP, "jobs/x.yaml": f"two: {{{STEP}}}", "jobs/y.yml": f"jobs:\n  three: {{{STEP}}}"}
     assert list(read(tmp_path, "", **files).jobs) == ["one", "two", "three"]
@@ -104,3 +110,29 @@ def test_lineage_links_jobs_without_after(tmp_path):
         """,
     )
     assert project.upstream == {"reads": ["writes"], "writes": []}
+
+
+@pytest.mark.parametrize(
+    ("table", "meant"),
+    [
+        *((typed, "raw.orders") for typed in ("raw.odrers", "RAW.order", "rwa.orders", "orders")),
+        ("m.dialy", "m.daily"),
+        *((typed, None) for typed in ("raw.orders", "m.daily", "raw.offers", "finance.orders", "raw.top")),
+    ],
+)
+def test_check_warns_of_a_table_that_is_nearly_one_of_the_projects(tmp_path, table, meant):
+    (tmp_path / "tidemill.yaml").write_text(f"""
+        connections: {{db: {{kind: sqlite, path: a.db}}}}
+        models: {{m.daily: {{sql: select 1}}, m.top: {{sql: from {table}, cache: true}}}}
+        jobs: {{load: {{sync: {{from: db, tables: [Orders]}}}}, build: {{cache: m.top}}}}
+    """)
+    read = table.lower() if "." in table else f"main.{table}"
+    warning = f"The model m.top reads {read}, which no job or model makes. Did you mean {meant}?"
+    assert check_project(tmp_path)[1] == ([warning] if meant else [])
+
+
+def test_check_warns_of_files_that_are_not_read(tmp_path):
+    files = dict.fromkeys(["models/m/read.sql", "models/named.sql", "models/flat.sql", "models/m/A.SQL"], "select 1")
+    read(tmp_path, "models: {m.named: {file: ./models/named.sql}}", **files, **{"jobs/old/a.yaml": STEP})
+    [warning] = check_project(tmp_path)[1]
+    assert warning.startswith("jobs/old/a.yaml is not read, nor 2 others. Models go in models/GRAPH/NAME.sql")

@@ -44,7 +44,7 @@ def test_a_title_says_what_a_statement_is_about(mill, sql, title):
     [
         ("cache view a.liev", "Did you mean 'a.live'"),
         ("cache mapping a.live", "Write CACHE VIEW a.live"),
-        ("cache table a.live", "CACHE MAPPING|VIEW"),
+        ("cache table a.live", r"CACHE MAPPING\|VIEW name"),
         ("cache view a.live options (partiton day)", "Did you mean 'partition'"),
         ("cache view a.live options (partition)", "Write the options like this"),
         ("cache view a.live options (connection 'nope')", "No connection"),

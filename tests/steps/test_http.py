@@ -43,9 +43,18 @@ def test_a_request_is_sent_once_even_if_it_fails(mill):
     ]
 
 
-def test_credentials_belong_in_a_connection(mill):
+@pytest.mark.parametrize(
+    "http",
+    [
+        {"url": "https://example.com/${TOKEN}"},
+        {"url": "https://ann:sesame@example.com/build"},
+        {"url": "https://example.com", "poll": {"url": "https://ann:sesame@example.com/status"}},
+        {"url": "https://example.com", "headers": {"authorization": "Bearer sesame"}},
+    ],
+)
+def test_credentials_belong_in_a_connection(mill, http):
     with pytest.raises(BadInput, match="connection of kind rest"):
-        define(mill, "https://example.com", http={"url": "https://example.com/${TOKEN}"})
+        define(mill, "https://example.com", http=http)
 
 
 def test_it_follows_a_location_until_the_answer_is_no_longer_202(project):

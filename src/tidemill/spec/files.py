@@ -8,10 +8,12 @@ from typing import Any
 from pydantic import ValidationError
 
 from tidemill.core.errors import BadInput
+from tidemill.core.words import counted
 from tidemill.spec.base import Mistake, Place, within
 from tidemill.spec.documents import Document, read_text
-from tidemill.spec.folder import DOTENV, PROJECT_FILE, job_files, model_files
+from tidemill.spec.folder import DOTENV, PROJECT_FILE, job_files, model_files, stray_files
 from tidemill.spec.job import Job
+from tidemill.spec.misspellings import misspellings
 from tidemill.spec.mistakes import mistakes
 from tidemill.spec.project import Project, ProjectFile
 from tidemill.spec.secrets import in_outline, prefix_of
@@ -21,10 +23,20 @@ MAX_REPORTED = 20
 
 
 def check_project(folder: Path) -> tuple[Project, list[str]]:
-    """Without its secrets. Also returns the connections that could be checked only in part for want of them."""
+    """Without its secrets. Also returns warnings."""
     files = ProjectFiles(folder)
     with files.explaining():
-        return files.parse(lenient=True).resolve(), files.unchecked
+        project = files.parse(lenient=True).resolve()
+    warnings = [
+        f"The connection {name} has variables that are not set, so only its keys were checked."
+        for name in files.unchecked
+    ]
+    if strays := stray_files(folder, files.sql_files.values()):
+        more = f", nor {counted(len(strays) - 1, 'other')}" if strays[1:] else ""
+        warnings.append(
+            f"{strays[0]} is not read{more}. Models go in models/GRAPH/NAME.sql, and jobs in jobs/NAME.yaml."
+        )
+    return project, [*warnings, *misspellings(project)]
 
 
 def _default_file(model: str) -> str:

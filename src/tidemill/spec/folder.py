@@ -3,6 +3,7 @@
 import hashlib
 import os
 import re
+from collections.abc import Iterable
 from pathlib import Path
 
 PROJECT_FILE = "tidemill.yaml"
@@ -21,6 +22,13 @@ def job_files(folder: Path) -> list[Path]:
 
 def model_files(folder: Path) -> list[Path]:
     return _visible(folder, "models/*/*.sql")
+
+
+def stray_files(folder: Path, others: Iterable[str]) -> list[str]:
+    """Those that look like a model or a job, but are not where or as one is looked for."""
+    alike = _visible(folder, "models/**/*.[sS][qQ][lL]", "jobs/**/*.[yY][aA][mM][lL]", "jobs/**/*.[yY][mM][lL]")
+    read = set(project_files(folder, list(others)))
+    return [path.relative_to(folder).as_posix() for path in alike if path not in read]
 
 
 def project_files(folder: Path, others: list[str]) -> list[Path]:

@@ -1,5 +1,6 @@
 """An `http` step: it hands work to another system, and may ask after it until it is done."""
 
+import re
 from datetime import timedelta
 from typing import Annotated, Any, Literal, Self
 
@@ -10,6 +11,7 @@ from tidemill.spec.connections.apis import Rest
 from tidemill.spec.scope import Scope
 from tidemill.spec.steps import Step
 
+CREDENTIALS = re.compile(r"https?://[^/?#]*@")
 Method = Annotated[Literal["GET", "POST", "PUT", "PATCH", "DELETE"], BeforeValidator(lambda name: str(name).upper())]
 Values = Annotated[list[Any], BeforeValidator(lambda value: value if isinstance(value, list) else [value])]
 
@@ -56,7 +58,8 @@ class HttpStep(Step):
             raise Mistake("Expected an address that starts with https://, or a 'connection'.", "http", "url")
         if http.cancel and not http.poll:
             raise Mistake("There is something to cancel only while the step polls. Add 'poll'.", "http", "cancel")
-        if "${" in http.model_dump_json() or any(name.lower() == "authorization" for name in http.headers):
+        signs_in = any(CREDENTIALS.match(part.url or "") for part in (http, http.poll, http.cancel) if part)
+        if signs_in or "${" in http.model_dump_json() or "authorization" in map(str.lower, http.headers):
             raise Mistake(
                 "A job's definition is not secret. Put credentials and ${...} in a connection of kind rest, "
                 "and name it here with 'connection'.",

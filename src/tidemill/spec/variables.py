@@ -30,7 +30,8 @@ def fill(value: Any, variables: Mapping[str, str]) -> Any:
         if escaped:
             return match[0][1:]
         if name not in variables:
-            raise Mistake(f"The variable {name} is not set. Export it, or add a line {name}=... to .env.")
+            alike = next((f", though {other} is" for other in variables if other.lower() == name.lower()), "")
+            raise Mistake(f"The variable {name} is not set{alike}. Export it, or add a line {name}=... to .env.")
         return variables[name]
 
     def fill_item(key: str | int, item: Any) -> Any:

@@ -5,7 +5,7 @@ import psycopg
 import pyarrow.parquet as pq
 import pytest
 
-from tidemill.core.errors import Conflict, TidemillError
+from tidemill.core.errors import Conflict, Forbidden, TidemillError
 from tidemill.steps.sync import manage
 
 MERGE = {"mode": "merge", "key": "id", "cursor": "at"}
@@ -244,7 +244,7 @@ def test_enrich_shapes_rows_and_cannot_write(each_target):
     sync.run()
     assert sync.rows("id, big") == [(2, "B")]
     sync.define(enrich="delete from raw.t")
-    with pytest.raises(TidemillError):
+    with pytest.raises(Forbidden):
         sync.run()
     assert len(sync.rows()) == 1
 

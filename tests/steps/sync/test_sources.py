@@ -210,7 +210,7 @@ def test_stopping_ends_the_query_in_the_database(each_source):
     report.on_stop = lambda stopper: nullcontext(stoppers.append(stopper))
     with closing(sync.mill.workspace.connect("db", "source")) as source:
         threading.Thread(target=read, args=[source], daemon=True).start()
-        until(lambda: errors or (stoppers and stoppers[0]()), seconds=20)
+        until(lambda: errors or (stoppers and stoppers[0]()))
     assert "cancel" in errors[0] or "interrupt" in errors[0]
 
 
