@@ -1,5 +1,7 @@
 """The command line. Each command imports what it needs when it runs, so that `--help` is instant."""
 
+import atexit
+import gc
 import os
 import signal
 import sys
@@ -25,6 +27,10 @@ COMMANDS = (
 
 
 def main() -> None:
+    # Or imports, and a page of thousands of jobs, would set off one full collection after another.
+    gc.set_threshold(100_000, 20, 20)
+    atexit.register(gc.freeze)  # the last collection would take a fifth of a quick command
+
     from tidemill.cli.app import app
 
     for module in COMMANDS:

@@ -1,7 +1,6 @@
 """Starts the scheduler, its duties and the web app, and stops them in order."""
 
 import errno
-import gc
 import logging
 import os
 import signal
@@ -81,8 +80,6 @@ class Server(ExitStack):
 
         # The scheduler shares the interpreter with the pages, and should not wait long for its turn.
         sys.setswitchinterval(0.001)
-        # A page of thousands of jobs would otherwise set off a full collection every few requests.
-        gc.set_threshold(100_000, 20, 20)
         scheduler = Scheduler(self._home, url=self.url, watching=self._watch)
         stopping = threading.Event()
         for number in STOP_SIGNALS:

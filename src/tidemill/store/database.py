@@ -1,5 +1,6 @@
 """Opens a project's state. Nothing may import the models before `open_state` has run."""
 
+import atexit
 import fcntl
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -41,6 +42,7 @@ def open_state(home: Home, *, moving: bool = False, **more_settings: Any) -> Non
     }
     settings.configure(**own | project | more_settings)
     django.setup()
+    atexit.register(connections.close_all)  # the last to close folds SQLite's log into the file
     migrate(home)
 
 
