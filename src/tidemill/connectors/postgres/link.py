@@ -8,12 +8,11 @@ from typing import Any
 
 import pyarrow as pa
 from adbc_driver_manager import Error
-from adbc_driver_postgresql import dbapi
 
 from tidemill.connectors.arrow import empty_batch
 from tidemill.connectors.postgres import transfer
 from tidemill.connectors.postgres.script import words
-from tidemill.connectors.postgres.server import POSSIBLE, explain, is_lost, patient
+from tidemill.connectors.postgres.server import POSSIBLE, connect, explain, is_lost
 from tidemill.core.errors import Forbidden, Interrupted, TidemillError
 from tidemill.warehouse.arrow import rows
 from tidemill.warehouse.protocol import CANCELLED, READS_ONLY, TOO_SLOW, Data, SqlError, literal, quote
@@ -32,7 +31,7 @@ class Link:
     def __init__(self, name: str, url: str, timezone: str) -> None:
         self._name = name
         try:
-            self._connection = dbapi.connect(patient(url), autocommit=True)
+            self._connection = connect(url)
         except Error as error:
             raise explain(name, str(error)) from None
         self._cursor = self._connection.cursor()

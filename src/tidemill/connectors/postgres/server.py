@@ -1,5 +1,13 @@
 """How a source and a warehouse reach the server, and what they make of its failures."""
 
+from contextlib import ExitStack
+from functools import lru_cache
+from typing import cast
+
+import adbc_driver_postgresql
+from adbc_driver_manager import AdbcConnection, AdbcDatabase
+from adbc_driver_manager.dbapi import Connection
+
 from tidemill.core.errors import TidemillError, Unreachable
 
 # The user's own options come later in the URL, and so prevail.
@@ -15,9 +23,17 @@ LOST = (
 )
 
 
-def patient(url: str) -> str:
+def connect(url: str) -> Connection:
+    """In autocommit mode."""
+    # It closes the database that it is given, so it gets a stand-in for the shared one.
+    return Connection(cast(AdbcDatabase, ExitStack()), AdbcConnection(_database(url)), autocommit=True)
+
+
+@lru_cache(maxsize=32)
+def _database(url: str) -> AdbcDatabase:
+    """It holds no connection, only the server's types, which take longer to list than a small step takes."""
     address, _, options = url.partition("?")
-    return f"{address}?{PATIENCE}&{options}".rstrip("&")
+    return cast(AdbcDatabase, adbc_driver_postgresql.connect(f"{address}?{PATIENCE}&{options}".rstrip("&")))
 
 
 def is_lost(message: str) -> bool:

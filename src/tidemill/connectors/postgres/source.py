@@ -4,19 +4,19 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from datetime import datetime
-from functools import cached_property, lru_cache
-from typing import Any, cast
+from functools import cached_property
+from typing import Any
 
 import pyarrow as pa
-from adbc_driver_manager import AdbcConnection, AdbcDatabase, Error
+from adbc_driver_manager import Error
 from adbc_driver_manager.dbapi import Connection
-from adbc_driver_postgresql import StatementOptions, connect
+from adbc_driver_postgresql import StatementOptions
 
 from tidemill.connectors.arrow import empty_batch
 from tidemill.connectors.database import BATCH_BYTES, Column, Comparison, DatabaseSource, Selection
 from tidemill.connectors.exact import Notes, report_notes
 from tidemill.connectors.postgres.columns import KINDS, bare, is_list, reading
-from tidemill.connectors.postgres.server import POSSIBLE, explain, patient
+from tidemill.connectors.postgres.server import POSSIBLE, connect, explain
 from tidemill.connectors.source import Batches, Cursor, Fetch
 from tidemill.connectors.workspace import Workspace
 from tidemill.core.errors import TidemillError
@@ -61,15 +61,13 @@ class PostgresSource(DatabaseSource):
 
     def __init__(self, name: str, definition: Postgres, workspace: Workspace) -> None:
         self.name = name
-        self._url = patient(definition.url)
+        self._url = definition.url
         self._resources = ExitStack()
         self._settled: datetime | None = None
 
     @cached_property
     def _session(self) -> Connection:
-        link = AdbcConnection(_database(self._url))
-        # It closes the database that it is given, so it gets a stand-in for the shared one.
-        session = self._resources.enter_context(Connection(cast(AdbcDatabase, ExitStack()), link, autocommit=True))
+        session = self._resources.enter_context(connect(self._url))
         with session.cursor() as cursor:
             self._settled = cursor.execute(SETTLED).fetch_arrow_table()[0][0].as_py()
             cursor.executescript("begin isolation level repeatable read, read only")
@@ -162,12 +160,6 @@ class PostgresSource(DatabaseSource):
             yield
         except (Error, OSError, pa.ArrowException) as error:
             raise explain(self.name, str(error)) from None
-
-
-@lru_cache(maxsize=32)
-def _database(url: str) -> AdbcDatabase:
-    """It holds no connection, only the server's types, which take longer to list than a small sync takes."""
-    return cast(AdbcDatabase, connect(url))
 
 
 def _column(name: str, type_name: str, primary: bool = False) -> Column:

@@ -18,6 +18,11 @@ Convert = Callable[[pa.Array], pa.Array]
 
 # The driver reads these as they are.
 PLAIN = {"bool", "int2", "int4", "int8", "float4", "float8", "text", "varchar", "bpchar", "name", "bytea", "time"}
+# And these, though not in an array.
+PLAIN_ALONE = {"uuid", "json", "jsonb", "interval"}
+TIMES = {"date", "timestamp", "timestamptz"}
+KNOWN = {*PLAIN, *PLAIN_ALONE, *TIMES, "numeric"}
+TYPE_NAME = b"POSTGRESQL:type"
 # It moves the epoch from 2000 to 1970 in infinite values too, which wraps them round.
 SHIFTS = {32: 10_957, 64: 946_684_800_000_000}
 
@@ -27,6 +32,7 @@ def outgoing(
 ) -> tuple[str, pa.Schema, list[Convert]]:
     """For a query that the driver describes so: the SELECT to run instead, its schema, and each column's last step."""
     source = f"({sql}\n) as q({', '.join(f'c{n}' for n in range(len(schema)))})"
+    schema = _with_type_names(schema, source, measure)
     questions = {n: question for n, field in enumerate(schema) if (question := _question(field, f"c{n}"))}
     answers = measure(f"select {', '.join(questions.values())} from {source}") if questions else ()
     answered = dict(zip(questions, answers, strict=True))
@@ -42,8 +48,19 @@ def outgoing(
     )
 
 
+def _with_type_names(schema: pa.Schema, source: str, measure: Callable[[str], Sequence[Any]]) -> pa.Schema:
+    """The driver's list of types may be older than those that users have made, so the server names the rest."""
+    if others := [n for n, field in enumerate(schema) if _type_name(field).removeprefix("_") not in KNOWN]:
+        # COALESCE turns a domain into its base type.
+        names = (f"(select typname::text from pg_type where oid = pg_typeof(coalesce(c{n}, null)))" for n in others)
+        empty = f"(select) as one left join (select * from {source} limit 0) as q on true"
+        for n, name in zip(others, measure(f"select {', '.join(names)} from {empty}"), strict=True):
+            schema = schema.set(n, schema.field(n).with_metadata({TYPE_NAME: name}))
+    return schema
+
+
 def _type_name(field: pa.Field) -> str:
-    return str(field.metadata[b"POSTGRESQL:type"].decode())
+    return str(field.metadata[TYPE_NAME].decode())
 
 
 def _size(field: pa.Field) -> tuple[int, int] | None:
@@ -64,9 +81,9 @@ def _question(field: pa.Field, column: str) -> str | None:
 
 def _outgoing(field: pa.Field, column: str, answer: int | None) -> tuple[str, pa.DataType, Convert]:
     kind = _type_name(field)
-    if kind in PLAIN or kind in ("uuid", "json", "jsonb", "interval") or (kind.startswith("_") and answer == 1):
+    if kind in PLAIN or kind in PLAIN_ALONE or (kind.startswith("_") and answer == 1):
         return column, field.type, lambda array: array
-    if kind in ("date", "timestamp", "timestamptz"):
+    if kind in TIMES:
         return column, field.type, _unwrap
     if kind.startswith("_"):
         return f"to_json({column})", pa.json_(), lambda array: array
