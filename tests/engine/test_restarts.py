@@ -93,6 +93,25 @@ def test_workers_come_back_after_their_parent_is_killed(project):
 
 
 @pytest.mark.parametrize("state", ["sqlite"])
+def test_workers_for_data_share_a_parent_and_come_back_after_it_is_killed(project):
+    endless = "{sql: 'select count(*) from range(1000000000000)'}"
+    project.define(
+        f"jobs: {{slow: {{steps: {{a: {endless}, b: {endless}}}}}, quick: {{steps: {{a: {{sql: select 1}}}}}}}}"
+    )
+    run = project.up().trigger("slow")
+    until(lambda: [each["status"] for each in project.get(f"/runs/{run}")["steps"]] == ["running"] * 2)
+    [nursery] = [p for p in project.processes() if p.ppid() == project.server.pid]
+    [(parent, workers)] = [(child, found) for child in nursery.children() if (found := child.children())]
+    assert len(workers) == 2
+    parent.kill()
+    assert project.ended(run)["cause"] == "interrupted"
+    until(lambda: not any(is_alive(worker.pid) for worker in workers), seconds=5)
+    assert project.run("quick")["status"] == "succeeded"
+    assert project.down() == 0
+    assert project.processes() == []
+
+
+@pytest.mark.parametrize("state", ["sqlite"])
 def test_a_second_up_refuses_and_says_where_the_first_is(project):
     project.define(SLOW)
     project.up()

@@ -16,7 +16,7 @@ T = TypeVar("T")
 LENGTH = struct.Struct("!I")
 # With the nursery: a verb, a worker's number, and for EXITED its exit code.
 NOTE = struct.Struct("!cii")
-FORK, STOP, KILL, EXITED = b"f", b"s", b"k", b"x"
+FORK, BRANCH, STOP, KILL, EXITED = b"f", b"b", b"s", b"k", b"x"
 
 
 class Enter(msgspec.Struct, tag=True):

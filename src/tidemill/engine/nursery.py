@@ -1,6 +1,7 @@
 """The parent of the local workers: a small, warm process that forks one in a millisecond or two.
 
-It ends each worker's process tree with the worker, and all of them when the scheduler goes.
+It ends each worker's process tree with the worker, and all of them when the scheduler goes. For steps that work
+with data it branches into a second nursery, so that their libraries are loaded once and their memory is shared.
 """
 
 import gc
@@ -11,21 +12,26 @@ import socket
 import sys
 import time
 import traceback
+import warnings
+from collections.abc import Callable, Iterable
 from contextlib import suppress
-from pkgutil import resolve_name
+from functools import partial
+from importlib import import_module
 from typing import NoReturn
 
-from tidemill.engine.messages import EXITED, FORK, NOTE, STOP
+from tidemill.engine.messages import BRANCH, EXITED, FORK, NOTE, STOP
 from tidemill.engine.processes import kill_marked, signal_group
-from tidemill.engine.worker import Worker
+from tidemill.engine.worker import Worker, load
 from tidemill.home import WORKER_MARK
-from tidemill.spec.steps import PythonStep, ShellStep, step_kinds
+from tidemill.spec.steps import step_kinds
 from tidemill.storage import preload
 
 # Between asking a step to stop and killing it.
 GRACE = 0.5
 # A search for strays reads every process's environment, so one serves all the workers that left meanwhile.
 SWEEP_EVERY = 0.2
+DATA_KINDS = ("sql", "cache", "fetch", "transfer")
+DATA_MODULES = ("tidemill.connectors.embedded", "sqlglot.dialects.duckdb")
 
 
 class Nursery:
@@ -78,9 +84,9 @@ class Nursery:
         if not note:
             raise EOFError
         verb, number, _ = NOTE.unpack(note)
-        if verb == FORK:
+        if verb in (FORK, BRANCH):
             if not (pid := os.fork()):
-                self._become_worker(number, *descriptors)
+                self._become(number, partial(self._work if verb == FORK else self._branch, *descriptors))
             self._pids[number] = pid
             with suppress(OSError):  # from both sides, so that the group exists before anyone signals it
                 os.setpgid(pid, pid)
@@ -92,7 +98,7 @@ class Nursery:
             if verb != STOP:
                 self._retired.add(number)
 
-    def _become_worker(self, number: int, channel: int, reader: int, writer: int) -> NoReturn:
+    def _become(self, number: int, role: Callable[[], None]) -> NoReturn:
         try:
             os.setpgid(0, 0)
             signal.set_wakeup_fd(-1)
@@ -100,14 +106,22 @@ class Nursery:
             for descriptor in (self._scheduler.detach(), self._lifeline[1], *self._signals):
                 os.close(descriptor)
             os.environ[WORKER_MARK] = f"{self._mark}{number}"
-            os.dup2(writer, 1)
-            os.dup2(writer, 2)
-            os.close(writer)
-            Worker(channel, reader, self._lifeline[0]).serve()
+            role()
         except BaseException:
             os.write(2, traceback.format_exc().encode(errors="replace"))
             os._exit(70)
         os._exit(0)
+
+    def _work(self, channel: int, reader: int, writer: int) -> None:
+        os.dup2(writer, 1)
+        os.dup2(writer, 2)
+        os.close(writer)
+        Worker(channel, reader, self._lifeline[0]).serve()
+
+    def _branch(self, scheduler: int) -> None:
+        os.close(self._lifeline[0])
+        os.environ[WORKER_MARK] += ":"
+        _nurse(scheduler, DATA_KINDS, DATA_MODULES)
 
     def _reap(self) -> None:
         for number, pid in list(self._pids.items()):
@@ -130,14 +144,22 @@ class Nursery:
         self._unswept.clear()
 
 
+def _nurse(scheduler: int, kinds: Iterable[str], modules: Iterable[str] = ()) -> None:
+    gc.disable()
+    load(kinds)
+    for module in modules:
+        import_module(module)
+    gc.freeze()  # or each worker's first collection would copy all the memory that they share
+    gc.enable()
+    Nursery(socket.socket(fileno=scheduler)).serve()
+
+
 def main() -> None:
-    for step in (PythonStep, ShellStep):
-        step.model_rebuild()
-        resolve_name(step.runner)
+    # The only other thread is that of Arrow's allocator, which is made for forking.
+    warnings.filterwarnings("ignore", ".*use of fork", DeprecationWarning, __name__)
     step_kinds.all()
     preload()
-    gc.freeze()  # or each worker's first collection would copy all the memory that they share
-    Nursery(socket.socket(fileno=int(sys.argv[1]))).serve()
+    _nurse(int(sys.argv[1]), ("python", "shell"))
 
 
 if __name__ == "__main__":

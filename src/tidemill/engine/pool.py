@@ -1,12 +1,9 @@
 """This machine's worker processes, as the scheduler or `tidemill worker` sees them."""
 
 import os
-import secrets
 import selectors
 import signal
 import socket
-import subprocess
-import sys
 import time
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -16,10 +13,10 @@ from typing import Any, Generic, TypeVar
 from tidemill.connectors.workspace import Workspace
 from tidemill.core.records import Outcome
 from tidemill.core.states import Cause
-from tidemill.engine.messages import EVENTS, FORK, KILL, NOTE, STOP, Channel, Done, Enter, Event, Warm
-from tidemill.engine.processes import kill_marked
+from tidemill.engine.messages import EVENTS, KILL, STOP, Channel, Done, Enter, Event, Warm
+from tidemill.engine.nurseries import Nurseries
 from tidemill.engine.worker import attempt_log
-from tidemill.home import WORKER_MARK, Home
+from tidemill.home import Home
 from tidemill.steps.order import WorkOrder
 
 IDLE_SECONDS = 90
@@ -29,7 +26,8 @@ PATIENCE = 0.012
 ERRAND_SECONDS = 15
 # For the running steps to stop their queries, when their pool closes.
 STOP_SECONDS = 1.5
-PRIVATE = ("TIDEMILL_SECRET_KEY", "TIDEMILL_DATABASE_URL", "TIDEMILL_BROKER_URL")
+# Steps of any other kind get a worker that has Arrow loaded.
+WITHOUT_DATA = ("python", "shell", "http")
 
 # What the pool's owner knows a step by.
 S = TypeVar("S")
@@ -41,12 +39,13 @@ class Handle(Generic[S]):
     channel: Channel[Event]
     # Read here only when the worker has died, for its last words.
     output: int
+    for_data: bool
     workspace: Workspace | None = None
     order: WorkOrder | None = None
     step: S | None = None
     # The run whose code it has loaded, and to which it now belongs.
     run: int | None = None
-    # It has loaded the heavy libraries, and is best kept for steps that need them.
+    # It serves the steps of any run, and so none that loads users' code.
     warm: bool = False
     leaving: bool = False
     stopped: bool = False
@@ -62,21 +61,23 @@ class Task(Generic[S]):
     run: int | None
     since: float = field(default_factory=time.monotonic)
 
+    @property
+    def for_data(self) -> bool:
+        return self.order.kind not in WITHOUT_DATA
+
     def suits(self, worker: Handle[S]) -> bool:
-        return worker.run == self.run if self.run else worker.warm
+        return worker.run == self.run if self.run else worker.warm and worker.for_data == self.for_data
 
 
 class Pool(Generic[S]):
     def __init__(self, home: Home, selector: selectors.BaseSelector, mark: str) -> None:
         """The selector's keys carry a function to call when they are ready; news then collects in `events`."""
         self.events: list[tuple[S, Event]] = []
-        self._home = home
         self._selector = selector
         self._numbers = count(1)
         self._workers: dict[int, Handle[S]] = {}
         self._backlog: list[Task[S]] = []
-        self._nursery: tuple[subprocess.Popen[bytes], socket.socket] | None = None
-        self._mark = f"{mark}{secrets.token_hex(4)}:"
+        self._nurseries = Nurseries(home, selector, mark, self._bury)
 
     @property
     def busy(self) -> bool:
@@ -90,7 +91,7 @@ class Pool(Generic[S]):
         elif suited:
             self._backlog.append(task)
         else:
-            self._hand(task, self._new())
+            self._hand_to_new(task)
 
     @property
     def patient_until(self) -> float | None:
@@ -99,7 +100,7 @@ class Pool(Generic[S]):
 
     def grow(self) -> None:
         while (until := self.patient_until) and until <= time.monotonic():
-            self._hand(self._backlog.pop(0), self._new())
+            self._hand_to_new(self._backlog.pop(0))
 
     def stop(self, step: S) -> None:
         for task in [task for task in self._backlog if task.step is step]:
@@ -122,14 +123,16 @@ class Pool(Generic[S]):
     def keep_spare(self) -> None:
         if not any(map(_fresh, self._idle())):
             with suppress(OSError):
-                self._fork().channel.send(Warm([]))
+                self._fork(for_data=False).channel.send(Warm([]))
 
-    def warm(self, kinds: list[str], workers: int) -> None:
-        ready = [worker for worker in self._idle() if worker.warm][:workers]
-        for worker in ready + [self._fork() for _ in range(workers - len(ready))]:
-            worker.warm, worker.since = True, time.monotonic()
-            with suppress(OSError):
-                worker.channel.send(Warm(kinds))
+    def warm(self, kinds: set[str], workers: int) -> None:
+        for for_data, own in ((True, kinds.difference(WITHOUT_DATA)), (False, kinds.intersection(WITHOUT_DATA))):
+            wanted = workers if own else 0
+            ready = [worker for worker in self._idle() if worker.warm and worker.for_data == for_data][:wanted]
+            for worker in ready + [self._fork(for_data=for_data) for _ in range(wanted - len(ready))]:
+                worker.warm, worker.since = True, time.monotonic()
+                with suppress(OSError):
+                    worker.channel.send(Warm(sorted(own)))
 
     def tidy(self) -> None:
         now = time.monotonic()
@@ -138,6 +141,7 @@ class Pool(Generic[S]):
             limit = ERRAND_SECONDS if worker.order else IDLE_SECONDS
             if not (worker.step or worker.leaving or worker is spare) and now - worker.since > limit:
                 self._dismiss(worker, KILL)
+        self._nurseries.tidy()
 
     def close(self, seconds: float) -> None:
         """Gives the running steps so long to stop their queries, then ends every process."""
@@ -148,13 +152,14 @@ class Pool(Generic[S]):
         while self.busy and (left := deadline - time.monotonic()) > 0:
             for key, _ in self._selector.select(left):
                 key.data()
-        self._lose_nursery()
+        self._nurseries.close()
 
     def _idle(self) -> list[Handle[S]]:
         return [worker for worker in self._workers.values() if not (worker.order or worker.leaving)]
 
-    def _new(self) -> Handle[S]:
-        return next(filter(_fresh, self._idle()), None) or self._fork()
+    def _hand_to_new(self, task: Task[S]) -> None:
+        spare = None if task.for_data else next(filter(_fresh, self._idle()), None)
+        self._hand(task, spare or self._fork(for_data=task.for_data))
 
     def _hand(self, task: Task[S], worker: Handle[S]) -> None:
         worker.step, worker.order, worker.since = task.step, task.order, time.monotonic()
@@ -167,41 +172,18 @@ class Pool(Generic[S]):
 
     def _dismiss(self, worker: Handle[S], verb: bytes) -> None:
         worker.leaving = worker.stopped = True
-        self._tell(verb, worker.number)
+        self._nurseries.tell(verb, worker.number)
 
-    def _tell(self, verb: bytes, number: int, *descriptors: int) -> None:
-        if self._nursery:
-            with suppress(OSError):  # its death is noticed where it is read
-                socket.send_fds(self._nursery[1], [NOTE.pack(verb, number, 0)], descriptors)
-
-    def _fork(self) -> Handle[S]:
-        self._nursery = self._nursery or self._open_nursery()
+    def _fork(self, *, for_data: bool) -> Handle[S]:
         ours, theirs = socket.socketpair()
         reader, writer = os.pipe()
-        worker = Handle[S](next(self._numbers), Channel(ours, EVENTS), reader)
+        worker = Handle[S](next(self._numbers), Channel(ours, EVENTS), reader, for_data)
         self._workers[worker.number] = worker
-        self._tell(FORK, worker.number, theirs.fileno(), reader, writer)
+        self._nurseries.fork(worker.number, for_data, theirs.fileno(), reader, writer)
         theirs.close()
         os.close(writer)
         self._selector.register(ours, selectors.EVENT_READ, lambda: self._hear(worker))
         return worker
-
-    def _open_nursery(self) -> tuple[subprocess.Popen[bytes], socket.socket]:
-        ours, theirs = socket.socketpair()
-        environment = {name: value for name, value in os.environ.items() if name not in PRIVATE}
-        with theirs:
-            process = subprocess.Popen(
-                # -P: a csv.py in the project must not stand in for the library's.
-                [sys.executable, "-P", "-m", "tidemill.engine.nursery", str(theirs.fileno())],
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.DEVNULL,
-                cwd=self._home.project,
-                env=environment | {WORKER_MARK: self._mark, "PYTHONUNBUFFERED": "1"},
-                pass_fds=[theirs.fileno()],
-                start_new_session=True,  # Ctrl-C is for the scheduler, which then stops things in order
-            )
-        self._selector.register(ours, selectors.EVENT_READ, lambda: self._hear_nursery(ours))
-        return process, ours
 
     def _hear(self, worker: Handle[S]) -> bool:
         """Whether there may be more."""
@@ -230,31 +212,8 @@ class Pool(Generic[S]):
                     self._hand(task, worker)
         return True
 
-    def _hear_nursery(self, line: socket.socket) -> None:
-        try:
-            note = line.recv(NOTE.size, socket.MSG_WAITALL)
-        except OSError:
-            note = b""
-        if len(note) < NOTE.size:
-            self._lose_nursery()
-        else:
-            _, number, code = NOTE.unpack(note)
-            self._bury(self._workers[number], code)
-
-    def _lose_nursery(self) -> None:
-        if self._nursery:
-            (process, line), self._nursery = self._nursery, None
-            self._selector.unregister(line)
-            line.close()
-            with suppress(subprocess.TimeoutExpired):
-                process.wait(2)
-            if process.returncode != 0:
-                kill_marked(lambda mark: mark.startswith(self._mark))
-                process.wait()
-        for worker in list(self._workers.values()):
-            self._bury(worker, -signal.SIGKILL)
-
-    def _bury(self, worker: Handle[S], code: int) -> None:
+    def _bury(self, number: int, code: int) -> None:
+        worker = self._workers[number]
         worker.leaving = True
         while self._hear(worker):  # a result that it sent in time stands
             pass

@@ -20,7 +20,7 @@ def warm_up(board: Board, pool: Pool[Step], home: Home, now: datetime) -> None:
     steps = [(job, step) for job in due for step in job.plan.steps if not (step.own_worker or step.skip)]
     if steps:
         first = sum(not step.needs for _, step in steps)
-        pool.warm(sorted({step.kind for _, step in steps}), min(max(first, 1), os.cpu_count() or 1))
+        pool.warm({step.kind for _, step in steps}, min(max(first, 1), os.cpu_count() or 1))
     for workspace in {job.workspace.id for job, step in steps if WAREHOUSE in step.connections}:
         if home.warehouse(workspace).exists():
             launch.warm(home, workspace)

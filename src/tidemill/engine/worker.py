@@ -8,6 +8,7 @@ import socket
 import sys
 import threading
 import time
+from collections.abc import Iterable
 from contextlib import suppress
 from datetime import UTC, datetime
 from functools import partial
@@ -65,9 +66,7 @@ class Worker:
                     elif isinstance(message, Warm):
                         if not message.kinds:
                             practise(self)
-                        for kind in message.kinds:
-                            step_kinds[kind].model_rebuild()
-                            resolve_name(step_kinds[kind].runner)
+                        load(message.kinds)
                     else:
                         self._work(message)
 
@@ -117,6 +116,12 @@ class Worker:
                     self._capture.end()
                 finally:
                     os.killpg(0, signal.SIGKILL)
+
+
+def load(kinds: Iterable[str]) -> None:
+    for kind in kinds:
+        step_kinds[kind].model_rebuild()
+        resolve_name(step_kinds[kind].runner)
 
 
 def practise(listener: Listener) -> None:
