@@ -19,12 +19,12 @@ import msgspec
 
 from tidemill.connectors.workspace import Workspace
 from tidemill.engine.capture import Capture
-from tidemill.engine.messages import ORDERS, Channel, Done, Enter, Progress, Started, Warm
+from tidemill.engine.messages import ORDERS, Channel, Done, Enter, Progress, Started
 from tidemill.engine.processes import adopt_orphans, is_childless, kill_marked
 from tidemill.home import WORKER_MARK
 from tidemill.spec.steps import step_kinds
 from tidemill.steps.attempt import perform
-from tidemill.steps.context import Context, Listener
+from tidemill.steps.context import Context
 from tidemill.steps.log import Log
 from tidemill.steps.order import WorkOrder
 from tidemill.steps.python import forget_project
@@ -63,12 +63,14 @@ class Worker:
                 for message in self._channel.receive():
                     if isinstance(message, Enter):
                         self._workspace = message.workspace
-                    elif isinstance(message, Warm):
-                        if not message.kinds:
-                            practise(self)
+                    elif isinstance(message, WorkOrder):
+                        assert self._workspace
+                        self._channel.send(Started(datetime.now(UTC)))
+                        self._channel.send(self._work(message, self._workspace))
+                    elif message.kinds:
                         load(message.kinds)
                     else:
-                        self._work(message)
+                        self._practise()
 
     def log(self, level: str, text: str) -> None:
         self._capture.write(level, text)
@@ -78,10 +80,17 @@ class Worker:
             self._progress_at = now + PROGRESS_EVERY
             self._channel.send(Progress(self._workspace.mask(text), rows, fraction))
 
-    def _work(self, order: WorkOrder) -> None:
-        workspace = self._workspace
-        assert workspace
-        self._channel.send(Started(datetime.now(UTC)))
+    def _practise(self) -> None:
+        """Takes a Python step's path once, since a fresh fork has to copy each page of memory on it."""
+        now, step = datetime.now(UTC), {"python": "tidemill.steps.python:practise"}
+        order = WorkOrder(0, "", 0, "", "", 0, 0, "python", step, "UTC", now, now, now)
+        workspace = Workspace(0, "", 0, "UTC", str(Path.cwd()), {}, {}, [])
+        for message in (Enter(workspace), order):
+            ORDERS.decode(msgspec.json.encode(message))
+        msgspec.json.encode([Started(now), self._work(order, workspace)])
+        forget_project()
+
+    def _work(self, order: WorkOrder, workspace: Workspace) -> Done:
         self._capture.begin(attempt_log(order, workspace, resumed=order.resume is not None))
         self._context, self._progress_at = Context(order, workspace, self), 0
         before, pid, began = _surroundings(), os.getpid(), time.monotonic()
@@ -99,7 +108,7 @@ class Worker:
         if time.monotonic() - began > LONG and (arrow := sys.modules.get("pyarrow")):
             arrow.default_memory_pool().release_unused()  # the next step may be the warehouse's turn to need it
         small = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss < LARGEST
-        self._channel.send(Done(outcome, extracts, reusable=tidy and small))
+        return Done(outcome, extracts, reusable=tidy and small)
 
     def _watch(self, signals: int) -> None:
         while True:
@@ -122,18 +131,6 @@ def load(kinds: Iterable[str]) -> None:
     for kind in kinds:
         step_kinds[kind].model_rebuild()
         resolve_name(step_kinds[kind].runner)
-
-
-def practise(listener: Listener) -> None:
-    """Takes a step's path once, since a fresh fork has to copy each page of memory on it."""
-    now = datetime.now(UTC)
-    workspace = Workspace(0, "", 0, "UTC", str(Path.cwd()), {}, {}, [])
-    order = WorkOrder(
-        0, "", 0, "", "", 0, 0, "python", {"python": "tidemill.steps.python:nothing"}, "UTC", now, now, now
-    )
-    ORDERS.decode(msgspec.json.encode(order))
-    msgspec.json.encode(Done(*perform(Context(order, workspace, listener))))
-    forget_project()
 
 
 def attempt_log(order: WorkOrder, workspace: Workspace, *, resumed: bool = False) -> Log:

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from datetime import datetime
 from functools import cache
 from importlib import import_module, machinery
+from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -89,8 +90,10 @@ def _is_own(path: str, project: str) -> bool:
     return f"{path}/".startswith(f"{project}/") and "site-packages" not in path
 
 
-def nothing() -> None:
-    """What a spare worker practises with."""
+def practise() -> None:
+    """For a spare worker: as much of an import as runs none of the project's code."""
+    find_spec("tidemill_practice")
+    _Uncached(__name__, __file__).get_code(__name__)
 
 
 def forget_project() -> None:
