@@ -1,6 +1,7 @@
 """Reads MySQL and MariaDB tables and queries. Values come as the server spells them, and Arrow parses them."""
 
 import ssl
+import struct
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -35,6 +36,8 @@ SESSION = "set time_zone = '+00:00', net_write_timeout = 3600"
 LOST = {1040, 1053, 1927, 2002, 2003, 2006, 2013}
 DENIED = {1044, 1045, 1049, 1698}
 BINARY_CHARSET = 63
+# The driver does not know this type of MySQL's, and would take its bytes for text.
+VECTOR = 242
 # Without the driver's decoders, values stay text.
 ENCODERS: Any = pymysql.converters.encoders
 TYPE_NAMES = {
@@ -53,6 +56,7 @@ TYPE_NAMES = {
     FIELD_TYPE.TIME: "time",
     FIELD_TYPE.BIT: "bit",
     FIELD_TYPE.JSON: "json",
+    VECTOR: "vector",
 }
 NUMBERS = {
     "smallint": pa.int16(),
@@ -66,7 +70,7 @@ NUMBERS = {
 TIMES = {"date": pa.date32(), "datetime": pa.timestamp("us"), "timestamp": pa.timestamp("us")}
 KINDS: dict[str, Kind] = {"date": "date", "datetime": "zoneless", "timestamp": "zoned", "text": "text"}
 # The server prints a FLOAT with too few digits, and a BIT as bytes.
-EXPRESSIONS = {"float": "{} + 0e0", "bit": "{} + 0"}
+EXPRESSIONS = {"float": "{} + 0e0", "bit": "{} + 0", "vector": "cast({} as binary)"}
 
 
 class MySqlSource(DatabaseSource):
@@ -189,6 +193,9 @@ class MySqlSource(DatabaseSource):
             yield
         except pymysql.Error as error:
             code, cause = error.args[0], str(error.args[-1]).rstrip(".")
+            if "CERTIFICATE_VERIFY_FAILED" in cause:
+                fix = "Add ?ssl_ca=FILE to its url, with the certificate of the authority that signed it."
+                raise TidemillError(f"The certificate of '{self.name}' is not trusted: {cause}. {fix}") from None
             if code in LOST:
                 fix = "Check that the server is up, and the host and port."
                 raise Unreachable(f"'{self.name}' did not answer: {cause}. {fix}") from None
@@ -208,6 +215,10 @@ def _type_name(field: Any) -> str:
 def _convert(type_name: str, values: Sequence[Any], notes: Notes) -> pa.Array:
     if type_name == "binary":
         return pa.array(values, pa.binary())
+    if type_name == "vector":
+        return pa.array(
+            [value and struct.unpack(f"<{len(value) // 4}f", value) for value in values], pa.list_(pa.float32())
+        )
     text = pa.array(values, pa.string())
     if type_name in NUMBERS:
         return text.cast(NUMBERS[type_name])
