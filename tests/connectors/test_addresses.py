@@ -6,10 +6,8 @@ from contextlib import closing
 from ipaddress import ip_network
 from urllib.parse import parse_qs, urlsplit
 
-import httpx
 import psycopg
 import pytest
-from moto.server import ThreadedMotoServer
 
 from tests.support.service import web_service
 from tidemill.connectors import addresses
@@ -153,17 +151,13 @@ def test_chat_does_not_sign_in_with_the_operators_netrc(mill, outside, tmp_path,
     assert "Authorization" not in outside.asked[0].headers
 
 
-def test_s3_works_through_the_guard(mill, outside, tmp_path):
-    (server := ThreadedMotoServer("127.0.0.1", 0, verbose=False)).start()
-    try:
-        httpx.put(f"{(storage := f'http://127.0.0.1:{server.get_host_and_port()[1]}')}/bucket").raise_for_status()
-        use(mill, f"{{kind: files, url: 's3://bucket', endpoint_url: '{storage}', access_key: a, secret_key: none}}")
-        bucket = mill.workspace.connect("c", "folder")
-        with bucket.write("a.csv") as file:
-            file.write(content := b"id\n" * 500_000)
-        assert bucket.fetch(bucket.list("*")[0], tmp_path).read_bytes() == content
-    finally:
-        server.stop()
+def test_s3_works_through_the_guard(mill, outside, s3_bucket, tmp_path):
+    place = f"url: 's3://{s3_bucket.name}', endpoint_url: '{s3_bucket.server.endpoint}'"
+    use(mill, f"{{kind: files, {place}, access_key: a, secret_key: none}}")
+    bucket = mill.workspace.connect("c", "folder")
+    with bucket.write("a.csv") as file:
+        file.write(content := b"id\n" * 500_000)
+    assert bucket.fetch(bucket.list("*")[0], tmp_path).read_bytes() == content
 
 
 def test_postgres_is_lent_nothing_of_the_machines(mill, outside, postgres_url, tmp_path, monkeypatch):

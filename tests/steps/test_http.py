@@ -14,6 +14,10 @@ def define(target, url, **step):
     target.define(json.dumps({"connections": connections, "jobs": jobs}))
 
 
+def methods(server):
+    return [request.method for request in server.requests]
+
+
 class Builder:
     """Another system, whose builds stand as the test says."""
 
@@ -57,11 +61,14 @@ def test_credentials_belong_in_a_connection(mill, http):
         define(mill, "https://example.com", http=http)
 
 
-def test_it_follows_a_location_until_the_answer_is_no_longer_202(project):
+def test_it_follows_a_location_until_the_answer_is_no_longer_202(mill):
     answers = iter([(202, b"", {"Location": "/status/1"}), (202, b""), (200, b"")])
     with web_server(lambda request: next(answers)) as server:
-        define(project, server.url, http={"url": server.url, "poll": {"every": "0.1s"}})
-        project("run", "job")
+        define(mill, server.url, http={"url": server.url, "poll": {"every": "7s"}})
+        results = [mill.run("job").results["it"]]
+        for _ in range(2):
+            results.append(mill.run("job", resume=results[-1].output).results["it"])
+    assert [result.wait for result in results] == [7, 7, None]
     assert [request.path for request in server.requests] == ["/", "/status/1", "/status/1"]
 
 
@@ -87,16 +94,20 @@ def test_polling_holds_no_worker_and_outlasts_a_kill_and_an_outage(project):
         "Bearer sesame-123",
         "/v1/builds/a%2Fb",
     )
-    assert [request.method for request in server.requests].count("POST") == 2
+    assert methods(server).count("POST") == 2
 
 
-@pytest.mark.parametrize("status", ["cancelled", "failed"])
-def test_the_other_system_is_told_of_a_cancel_or_a_time_limit(project, status):
+def test_the_other_system_is_told_of_a_cancel_or_a_time_limit(project):
     with web_server(builder := Builder()) as server:
-        define(project, server.url, http=builder.http, timeout="1h" if status == "cancelled" else "4s")
-        command = project.start("run", "job")
+        define(project, server.url, http=builder.http)
+        run = project.up("--no-watch").trigger("job")
         until(lambda: len(server.requests) > 1)
-        if status == "cancelled":
-            project("cancel", 1)
-        assert command.wait(30) == 1
-    assert (server.requests[-1].method, project.json("show", 1)["status"]) == ("DELETE", status)
+        project("cancel", run)
+        assert project.ended(run)["status"] == "cancelled"
+        until(lambda: methods(server).count("DELETE") == 1)
+        # By now a worker is warm, so the time is not spent before the work is handed over.
+        define(project, server.url, http=builder.http, timeout="4s")
+        project("apply")
+        assert project.run("job")["status"] == "failed"
+        until(lambda: methods(server).count("DELETE") == 2)
+    assert [method for method in methods(server) if method != "GET"] == ["POST", "DELETE"] * 2

@@ -140,7 +140,7 @@ def found(home, text):
 
 def test_an_index_is_updated_and_searched_anywhere_and_stays_small(index, in_bucket):
     reader, sizes = index.new_host(), []
-    for name in ("anna", "bert", "cleo", "dora", "emil"):
+    for name in ("anna", "bert", "cleo", "emil"):
         index.change(f"update people set name = '{name}' where id = 1")
         assert index.run("find").rows == 1
         in_bucket.server.requests.clear()

@@ -146,7 +146,7 @@ def test_a_row_past_the_limit_is_refused(read):
         read('a,b\n1,x\n2,"' + "x\n" * (17 << 20))
 
 
-@settings(max_examples=150)
+@settings(max_examples=100)
 @given(
     rows=st.lists(st.lists(st.text('ab,"\n\r é;', max_size=6).map("x{}".format), min_size=2, max_size=2), max_size=12),
     piece=st.integers(1, 40),

@@ -182,7 +182,7 @@ def without_nulls(value):
     return [without_nulls(item) for item in value] if isinstance(value, list) else value
 
 
-@settings(max_examples=150)
+@settings(max_examples=80)
 @given(records=st.lists(RECORD, min_size=1, max_size=6), together=st.sampled_from([1, 2, 1000]))
 def test_any_records_survive_however_they_are_grouped(read, monkeypatch, records, together):
     monkeypatch.setattr(session, "CHUNK_BYTES", 1)

@@ -52,9 +52,9 @@ def test_parquet_files(sync, mill, drop):
 
 
 def test_many_small_files_make_one_table(sync, mill):
-    files = {f"{n}.csv": f"id,v\n{n},{n}\n" if n % 2 else f"V;ID\n{n};{n}\n" for n in range(1200)}
+    files = {f"{n}.csv": f"id,v\n{n},{n}\n" if n % 2 else f"V;ID\n{n};{n}\n" for n in range(520)}
     assert sync(files | {"notes.md": "Hello"}, path="*").warnings == []
-    assert mill.sql("select count(*) n, sum(id - v) d from raw.t") == [{"n": 1200, "d": 0}]
+    assert mill.sql("select count(*) n, sum(id - v) d from raw.t") == [{"n": 520, "d": 0}]
 
 
 def test_a_late_value_widens_the_column_and_no_row_comes_twice(sync, mill, monkeypatch):

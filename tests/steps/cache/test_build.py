@@ -7,10 +7,10 @@ from decimal import Decimal
 import psycopg
 import pytest
 
-from tests.support import mariadb
 from tests.support.programs import until
 from tests.support.warehouses import Shop
 from tidemill.core.errors import TidemillError
+from tidemill.steps.cache.checks import Checker
 from tidemill.warehouse.protocol import SqlError, Table
 
 SETUP = "create schema raw; create table raw.orders as select * from (values (1, 10), (2, 20)) v(id, amount)"
@@ -74,7 +74,23 @@ def test_an_error_has_the_line_of_the_model_that_it_is_in(shop):
         shop.build()
 
 
-def test_readers_see_a_whole_table_through_refreshes_failures_and_cancels(shop):
+def cancelled(checker, *arguments, run=Checker.run):
+    """Again and again, since a cancel that falls between two statements is lost."""
+    over = threading.Event()
+
+    def cancel():
+        while not over.wait(0.2):
+            checker._warehouse.interrupt()
+
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(cancel)
+        try:
+            run(checker, *arguments)
+        finally:
+            over.set()
+
+
+def test_readers_see_a_whole_table_through_refreshes_failures_and_cancels(shop, monkeypatch):
     shop.do("create schema raw; create table raw.n as select x, 1 as d from generate_series(1, 20000) t(x)")
     slow = "select count(*) from raw.n a, raw.n b, raw.n c where a.x + b.x = c.x * c.x * 0.5"
     good = {
@@ -101,12 +117,7 @@ def test_readers_see_a_whole_table_through_refreshes_failures_and_cancels(shop):
                 shop.build()
             shop.do("update raw.n set d = x")
             shop.define(daily(**good, checks={"sql": {"slow": slow}}))
-            sessions, open_session = [], shop.mill.workspace.warehouse
-            shop.mill.workspace.warehouse = lambda name: (
-                sessions.append((threading.current_thread(), session := open_session(name))) or session
-            )
-            builder = threading.current_thread()
-            threading.Timer(1, lambda: [session.interrupt() for by, session in sessions if by is builder]).start()
+            monkeypatch.setattr(Checker, "run", cancelled)
             with pytest.raises(SqlError, match="cancelled"):
                 shop.build()
             count = len(seen)
@@ -265,20 +276,6 @@ def test_a_mapping_on_sqlite_is_cached_in_the_warehouse(shop):
     source("update orders set amount = 9007199254740993")
     assert shop.build(trigger="schedule").rows == 1
     assert shop.rows("select amount from sales.daily order by day") == [(1,), (9007199254740993,)]
-
-
-def test_a_mapping_on_mysql_is_cached_in_the_warehouse(mill):
-    with mariadb.mariadb_server() as port, mariadb.connect(port) as database, database.cursor() as source:
-        source.execute("create database shop")
-        source.execute("create table shop.`order` (day date, amount decimal(20, 2))")
-        source.execute("insert into shop.`order` values ('2026-03-01', 1), ('2026-03-05', 1)")
-        shop = Shop(mill, {"legacy": {"kind": "mysql", "url": f"mysql://root@127.0.0.1:{port}/shop"}})
-        mapping = {"kind": "mapping", "connection": "legacy", "sql": "select * from `order` where day like '2%'; # all"}
-        shop.define({"sales.daily": mapping | {"cache": {"partition": "day", "lookback": "1d"}}})
-        assert shop.build().rows == 2
-        source.execute("update shop.`order` set amount = 9007199254740993.01")
-        assert shop.build(trigger="schedule").rows == 1
-    assert shop.rows("select amount from sales.daily order by day") == [(1,), (Decimal("9007199254740993.01"),)]
 
 
 @pytest.mark.parametrize("table", [{}, {"query": "select * from t"}])

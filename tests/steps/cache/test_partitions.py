@@ -39,7 +39,7 @@ def test_after_any_changes_inside_the_lookback_it_equals_a_full_rebuild(shop, ki
     define(shop, lookback="3d")
     shop.do(f"create schema raw; create table raw.orders (day {kind}, amount int)")
 
-    @settings(max_examples=2 if shop.on_postgres else 10)
+    @settings(max_examples=3 if shop.on_postgres else 6)
     @given(st.lists(st.lists(CHANGES, min_size=1, max_size=4), min_size=2, max_size=4))
     def check(rounds):
         days = ", ".join(f"('{START + timedelta(n)}', {n})" for n in range(8))

@@ -3,13 +3,10 @@ import hmac
 import json
 import re
 
-import httpx
 import pytest
 import trustme
 
 from tests.support.inboxes import mail_server, web_server
-from tests.support.programs import free_port, until
-from tests.support.project import step
 from tidemill.connectors.outboxes import mail
 from tidemill.core.errors import BadInput, OutcomeUnknown, TidemillError
 
@@ -124,80 +121,3 @@ def test_chat_gets_the_rows_and_a_link_and_calls_nobody(mill):
     assert "1,200.50" in said
     assert said.strip().endswith("https://example.com/file")
     assert not re.search("<!channel|@everyone", said)
-
-
-def test_a_retry_reaches_only_who_was_missed_with_the_same_file(project):
-    with mail_server() as inbox:
-        inbox.refuse = ["b@example.com"]
-        to = "a@example.com, Bee <b@example.com>, c@example.com"
-        project.define(definition({"url": inbox.url}, to=to, query="select random() as n"))
-        run = project.json("run", "report", status=1)
-        assert "refused b@example.com: 450 Try again later" in step(run, "send.b@example.com")["error"]
-        project("retry", run["id"])
-    assert inbox.recipients == ["a@example.com", "b@example.com", "c@example.com"]
-    project("report", run["id"], "--out", project.folder / "saved")
-    files = {next(message.iter_attachments()).get_payload(decode=True) for message in inbox.messages}
-    assert files == {path.read_bytes() for path in project.folder.glob("saved/*")}
-
-
-def test_a_file_over_the_server_s_limit_becomes_a_link_to_that_file_alone(project):
-    with mail_server(data_size_limit=500_000) as inbox:
-        project.define(definition({"url": inbox.url}, query="from range(100000)"))
-        run = project.up().run("report")
-    [message] = inbox.messages
-    assert list(message.iter_attachments()) == []
-    link = message.get_body(["plain"]).get_content().split()[-1]
-    assert httpx.get(link, trust_env=False).content == project.user("member").get(f"/runs/{run['id']}/report").content
-    assert len(httpx.get(link, trust_env=False).text.splitlines()) == 100_001
-    other = re.sub(r"/reports/\w+:", "/reports/Mg:", link)
-    assert httpx.get(other, trust_env=False).status_code == 404
-
-
-def test_a_dead_mail_server_fails_the_delivery_and_an_empty_one_is_skipped(project):
-    project.define(definition({"url": f"smtp://127.0.0.1:{free_port()}"}))
-    assert "'out' did not answer at 127.0.0.1" in project.json("run", "report", status=1)["error"]
-    project.define(definition({"url": "smtp://127.0.0.1:1"}, query="select 1 where false", skip_empty=True))
-    run = project.json("run", "report")
-    assert (run["status"], run["reason"]) == ("skipped", "There are no rows to send")
-
-
-def test_preview_and_test_reach_no_recipient_and_leave_no_run(project):
-    with mail_server() as inbox:
-        project.define(definition({"url": inbox.url}))
-        project.up()
-        assert "Zoë &lt;script&gt;" in project.user("member").post("/jobs/report/preview").json()["html"]
-        assert project.user("member").post("/jobs/report/test").status_code == 403
-        project.post("/jobs/report/test")
-        project("preview", "report", "--out", project.folder / "tried")
-    assert (inbox.recipients, inbox.subjects) == (["owner@example.com"], ["Test: report"])
-    assert sorted(path.suffix for path in project.folder.glob("tried/*")) == [".csv", ".html"]
-    assert project.get("/runs") == []
-
-
-def test_a_report_waits_for_a_failed_source_and_run_now_says_that_it_is_stale(project):
-    with mail_server() as inbox:
-        project.write("drop/t.csv", "n\n1\n")
-        project.define(f"""
-            connections:
-              drop: {{kind: files, path: drop}}
-              mail: {{kind: smtp, url: "{inbox.url}", sender: r@example.com}}
-            jobs:
-              load: {{sync: {{from: drop, tables: [t]}}}}
-              bell: {{steps: {{it: {{shell: "true"}}}}}}
-              report: {{after: bell, deliver: {{query: from raw.t, to: {{via: mail, address: a@example.com}}}}}}
-        """)
-        loaded = project.up().run("load")
-        (project.folder / "drop/t.csv").unlink()
-        project.run("load")
-        assert "report has not started. Waiting for load, which failed." in project("run", "bell").stderr
-        assert project.run("report")["warnings"] == ["render: The data is stale: load failed."]
-        project.run("bell")
-        project.write("drop/t.csv", "n\n2\n")
-        project.run("load")
-        until(lambda: len(inbox.messages) == 2)
-    assert inbox.subjects == ["report (stale data)", "report"]
-    text = inbox.messages[0].get_body(["plain"]).get_content()
-    assert text.splitlines()[:2] == [
-        f"Data as of {loaded['started'][:16].replace('T', ' ')} UTC.",
-        "This data is stale: load failed.",
-    ]

@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from tests.support.programs import until
 from tests.support.steps import Mill
 from tidemill.core.errors import BadInput, TidemillError
 from tidemill.home import Home
@@ -71,7 +72,6 @@ def index(tmp_path_factory):
         ("smith", [2, 3]),  # and before a near miss
         ("bakrey", [1]),
         ("ann smy", [3]),
-        ("run", [1, 2]),
         ("lukasz οδυσσευς", [9007199254740993]),
         ("123457", []),
         ("東京", [4]),
@@ -86,7 +86,11 @@ def index(tmp_path_factory):
     ],
 )
 def test_what_a_text_finds(index, text, found):
-    assert sorted(ids(index, text)) == found if text == "run" else ids(index, text) == found
+    assert ids(index, text) == found
+
+
+def test_a_word_finds_its_other_forms(index):
+    assert sorted(ids(index, "runs")) == sorted(ids(index, "running")) == [1, 2]
 
 
 def test_filters_and_pages(index):
@@ -148,19 +152,31 @@ def test_the_old_index_answers_after_a_failed_rebuild(mill, sql, words):
     assert [ids(searcher(mill), text) for text in ("twin", "zoe")] == [[], [1]]
 
 
-def test_searches_during_a_rebuild_get_a_whole_index_from_both_doors(project):
+def test_the_old_index_answers_until_the_new_one_is_whole(mill, monkeypatch):
+    change(built(mill), "update people set name = 'Twin' where id = 1")
+    publish, during = Generations.publish, []
+
+    def search_first(generations, draft):
+        during.extend(ids(searcher(mill), text) for text in ("twin", "zoe"))
+        publish(generations, draft)
+
+    monkeypatch.setattr(Generations, "publish", search_first)
+    mill.run("find")
+    assert (during, [ids(searcher(mill), text) for text in ("twin", "zoe")]) == ([[], [1]], [[1], []])
+
+
+def test_both_doors_search_the_newest_index(project):
     job = "jobs: {find: {index: {query: \"select range id, '%s' w from range(%d)\", key: id, text: w, filters: id}}}"
     project.define(job % ("old", 10))
     project.up("--no-watch")
     assert "has not been built" in project("search", "find", "old", status=2).stderr
     project.run("find")
-    project.define(job % ("new", 60_000))
+    totals = {project.get("/jobs/find/search", q="")["total"]}
+    project.define(job % ("new", 9000))
     project("apply")
-    run, totals = project.trigger("find"), []
-    while not project.get(f"/runs/{run}")["ended"]:
-        totals.append(project.get("/jobs/find/search", q="")["total"])
-    assert 10 in totals
-    assert set(totals) <= {10, 60_000}
+    run = project.trigger("find")
+    until(lambda: totals.add(project.get("/jobs/find/search", q="")["total"]) or 9000 in totals)
+    assert (totals, project.ended(run)["status"]) == ({10, 9000}, "succeeded")
     rows = project.get("/jobs/find/search", q="new", filter="id=7")["rows"]
     assert [row["id"] for row in rows] == [7]
     assert project.json("search", "find", "-new", "--filter", "id=7") == rows

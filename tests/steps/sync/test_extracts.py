@@ -9,7 +9,7 @@ import pytest
 from tidemill.core.errors import TidemillError
 from tidemill.steps.sync import writing
 from tidemill.steps.sync.extracts import read_page
-from tidemill.steps.sync.parquet import GROUP_ROWS
+from tidemill.steps.sync.parquet import SAMPLE_ROWS
 from tidemill.steps.sync.writing import ExtractWriter
 
 
@@ -63,8 +63,9 @@ def test_each_day_gets_one_file_however_its_rows_are_spread(tmp_path, monkeypatc
     assert {day: read_page(path)["n"].to_pylist() for day, path in files.items()} == {days[0]: [0, 2], days[1]: [1, 3]}
 
 
-def test_a_large_extract_keeps_every_value_however_each_column_is_encoded(tmp_path):
-    count, random = 2 * GROUP_ROWS + 7, Random(1)
+def test_a_large_extract_keeps_every_value_however_each_column_is_encoded(tmp_path, monkeypatch):
+    monkeypatch.setattr(writing, "GROUP_ROWS", group := 8 * SAMPLE_ROWS)
+    count, random = 2 * group + 7, Random(1)
     rows = pa.table(
         {
             "noise": [random.randbytes(12) for _ in range(count)],
@@ -75,10 +76,10 @@ def test_a_large_extract_keeps_every_value_however_each_column_is_encoded(tmp_pa
             ],
         }
     )
-    path, _ = write(tmp_path, *rows.to_batches(50_000))
+    path, _ = write(tmp_path, *rows.to_batches(15_000))
     assert read_page(path, 0, count) == rows
     described = pq.read_metadata(path)
-    assert [described.row_group(n).num_rows for n in range(3)] == [GROUP_ROWS, GROUP_ROWS, 7]
+    assert [described.row_group(n).num_rows for n in range(3)] == [group, group, 7]
     noise, _, kinds, number = map(described.row_group(0).column, range(4))
     assert (noise.compression, kinds.has_dictionary_page) == ("UNCOMPRESSED", True)
     assert (number.compression, number.has_dictionary_page) == ("SNAPPY", False)

@@ -7,6 +7,7 @@ from decimal import Decimal
 import pytest
 
 from tests.support.programs import free_port, until
+from tests.support.warehouses import Shop
 from tidemill.connectors.source import Fetch, Quiet
 from tidemill.core.errors import TidemillError, Unreachable
 from tidemill.steps.sync import fetch, manage
@@ -255,3 +256,17 @@ def test_names_stay_names(each_source):
     sync.do("insert into t values ('z')")
     assert sync.run().rows == 1
     assert sync.mill.sql("select * from raw.t order by 1") == [{name: "o'clock"}, {name: "z"}]
+
+
+def test_a_mapping_on_mysql_is_cached_in_the_warehouse(my):
+    my.do(
+        "create table `order` (day date, amount decimal(20, 2))",
+        "insert into `order` values ('2026-03-01', 1), ('2026-03-05', 1)",
+    )
+    shop = Shop(my.mill, my.connections)
+    mapping = {"kind": "mapping", "connection": "db", "sql": "select * from `order` where day like '2%'; # all"}
+    shop.define({"sales.daily": mapping | {"cache": {"partition": "day", "lookback": "1d"}}})
+    assert shop.build().rows == 2
+    my.do("update `order` set amount = 9007199254740993.01")
+    assert shop.build(trigger="schedule").rows == 1
+    assert shop.rows("select amount from sales.daily order by day") == [(1,), (Decimal("9007199254740993.01"),)]

@@ -1,0 +1,8 @@
+import pytest
+
+from tests.support.warm import fork_servers
+
+
+@pytest.fixture(autouse=True)
+def warm_servers(monkeypatch):
+    fork_servers(monkeypatch)
