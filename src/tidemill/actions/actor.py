@@ -3,10 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from django.db import connection
-
 from tidemill.core.errors import Forbidden, NotFound
-from tidemill.store.lookups import first, insert
+from tidemill.store.lookups import fetch, first, insert
 from tidemill.store.models import AuditEntry, Role, User, Workspace
 
 Door = Literal["cli", "files", "web", "api", "webhook", "pgwire"]
@@ -34,9 +32,8 @@ class Actor:
         if self.user is None:
             return Role.OWNER if self.is_operator else None
         line = {each.id for each in workspace.with_ancestors()}
-        with connection.cursor() as cursor:  # asked at every door, several times
-            cursor.execute("SELECT workspace_id, role FROM store_membership WHERE user_id = %s", [self.user.id])
-            roles = [role for held_in, role in cursor.fetchall() if held_in in line]
+        held = fetch("SELECT workspace_id, role FROM store_membership WHERE user_id = %s", [self.user.id])
+        roles = [role for held_in, role in held if held_in in line]
         return max(map(Role, roles), key=RANKS.__getitem__, default=None)
 
     def may(self, role: Role, workspace: Workspace) -> bool:

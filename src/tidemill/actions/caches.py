@@ -43,3 +43,15 @@ def cache_states(actor: Actor, workspace: Workspace, connection: str = WAREHOUSE
             behind = [unqualified(table) for table in inputs if (written.get(table) or built) > built]
             states[name] = CacheState(built, record.build.full_at, behind)
     return states
+
+
+def last_built(actor: Actor, workspace: Workspace, name: str) -> datetime | None:
+    """When a model's cache was last written."""
+    from tidemill.warehouse.protocol import Table
+
+    actor.require(Role.MEMBER, workspace, "see a cache")
+    runtime = runtime_of(workspace)
+    if (cache := runtime.models[name].cache) is None:
+        return None
+    with runtime.masking(), closing(runtime.warehouse(cache.connection)) as warehouse:
+        return warehouse.last_written(Table.named(cache.table(name)))

@@ -40,8 +40,7 @@ class Invalid(BadInput):
 
 def find_item(workspace: Workspace, kind: Kind, name: str = "") -> tuple[dict[str, Any], str]:
     """A definition as it may be shown, and the stamp to save it with."""
-    items = read_items(workspace)
-    item = _existing(items, (kind, name))
+    item = read_items(workspace, named=name).get((kind, name)) or _existing(read_items(workspace), (kind, name))
     return item.definition, item.stamp
 
 

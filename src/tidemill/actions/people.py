@@ -6,12 +6,12 @@ from datetime import datetime, timedelta
 from django.contrib.auth.password_validation import validate_password
 from django.core.exceptions import ValidationError
 from django.core.validators import validate_email
-from django.db import connection, transaction
+from django.db import transaction
 from django.utils import timezone
 
 from tidemill.actions.actor import Actor, Door
 from tidemill.core.errors import BadInput, Conflict, Forbidden, NotFound
-from tidemill.store.lookups import first
+from tidemill.store.lookups import first, instant
 from tidemill.store.models import ApiToken, Membership, Role, SignInLink, User, Workspace
 from tidemill.store.vault import new_token, token_digest
 
@@ -133,7 +133,7 @@ def create_token(actor: Actor, user: User, life: timedelta = TOKEN_LIFE, name: s
 
 def actor_for_token(token: str, door: Door) -> Actor | None:
     valid = "id IN (SELECT user_id FROM store_apitoken WHERE digest = %s AND expires > %s)"
-    user = first(User, valid, token_digest(token), connection.ops.adapt_datetimefield_value(timezone.now()))
+    user = first(User, valid, token_digest(token), instant(timezone.now()))
     return Actor(door, user) if user else None
 
 

@@ -53,7 +53,7 @@ def preview_report(actor: Actor, workspace: Workspace, name: str) -> Iterator[tu
     order.arguments = {"as_of": as_of}
     context = Context(order, runtime_of(workspace), _Unheard())
     with TemporaryDirectory(dir=current_home().state, prefix="preview-") as folder:
-        with context.resources:
+        with context.workspace.masking(), context.resources:
             context.warehouse(step.report.connection).limit_reads(READ_LIMIT)
             letter = render(step, context, Path(folder))
         yield letter, Path(folder, letter.file)
@@ -69,8 +69,8 @@ def send_test(actor: Actor, workspace: Workspace, name: str, address: str | None
     mailers = list(workspace.connections.filter(kind="smtp").values_list("name", flat=True))
     if not (via := next((each for each in (*used, *mailers) if each in mailers), None)):
         raise BadInput("A test goes by mail. Add a connection of kind smtp.")
-    outbox = runtime_of(workspace).connect(via, "outbox")
-    with preview_report(actor, workspace, name) as (letter, file):
+    outbox = (runtime := runtime_of(workspace)).connect(via, "outbox")
+    with runtime.masking(), preview_report(actor, workspace, name) as (letter, file):
         if not outbox.takes(letter.size):
             raise BadInput(f"{letter.file} is too large to attach, and a test keeps no file to link to. Preview it.")
         message = letter.as_message(secrets.token_hex(16), attachment=file, link=None)

@@ -17,8 +17,6 @@ from tidemill.core.states import GOOD, Status
 from tidemill.core.words import counted
 from tidemill.spec import statements, syntax
 from tidemill.spec.connections.base import WAREHOUSE
-from tidemill.spec.outlines import Outliner, preview
-from tidemill.spec.plans import step_plan
 from tidemill.store.model_runs import queue_model_run
 from tidemill.store.models import Role, Run, Workspace
 from tidemill.store.runtime import runtime_of
@@ -128,6 +126,10 @@ class SqlSession:
         self.actor.require(Role.MEMBER, self.workspace, "query the warehouse")
         if SHOW_TABLES.fullmatch(sql.strip()) and self.dialect in ("duckdb", "postgres"):
             sql = ALL_TABLES
+        with runtime_of(self.workspace).masking():
+            return self._read(sql)
+
+    def _read(self, sql: str) -> "pa.RecordBatchReader":
         if self._warehouse:
             if self._revision != self.workspace.revision:
                 # Opening a session brings the models up to date. Ours stays, for the rows still being read.
@@ -142,6 +144,9 @@ class SqlSession:
         return self._warehouse.read(sql)
 
     def _start(self, sql: str) -> Run:
+        from tidemill.spec.outlines import Outliner, preview  # they load every kind of step, which a read need not
+        from tidemill.spec.plans import step_plan
+
         actor, workspace = self.actor, self.workspace
         actor.require(Role.ADMIN, workspace, "change data or caches. Members can only SELECT")
         refuse_if_held(workspace)

@@ -1,7 +1,7 @@
 """Trying SQL out before it is saved. It is no run, and nothing that it changes is kept."""
 
 from contextlib import closing, suppress
-from datetime import datetime, timedelta
+from datetime import timedelta
 from threading import Timer
 from typing import TYPE_CHECKING
 
@@ -11,6 +11,7 @@ from tidemill.actions.actor import Actor
 from tidemill.actions.connections import preview_table
 from tidemill.actions.runs import refuse_if_held
 from tidemill.core.errors import BadInput
+from tidemill.core.words import counted
 from tidemill.spec import statements
 from tidemill.spec.models import READ_ONLY_KINDS
 from tidemill.store.models import Role, Workspace
@@ -55,18 +56,6 @@ def try_sql(actor: Actor, workspace: Workspace, sql: str, connection: str, rows:
             timer.cancel()
 
 
-def last_built(actor: Actor, workspace: Workspace, name: str) -> datetime | None:
-    """When a model's cache was last written."""
-    from tidemill.warehouse.protocol import Table
-
-    actor.require(Role.MEMBER, workspace, "see a cache")
-    runtime = runtime_of(workspace)
-    if (cache := runtime.models[name].cache) is None:
-        return None
-    with runtime.masking(), closing(runtime.warehouse(cache.connection)) as warehouse:
-        return warehouse.last_written(Table.named(cache.table(name)))
-
-
 def _first_rows(reader: "pa.RecordBatchReader", rows: int) -> "pa.Table":
     import pyarrow as pa
 
@@ -84,5 +73,5 @@ def _rehearse(warehouse: "Warehouse", sql: str, parameters: "Parameters") -> str
     with suppress(_Undo), warehouse.transaction():
         changed = warehouse.script(sql, parameters)
         raise _Undo
-    counted = "" if changed is None else f" and would change {changed:,} row{'' if changed == 1 else 's'}"
-    return f"It works{counted}. Nothing was kept."
+    effect = "" if changed is None else f" and would change {counted(changed, 'row')}"
+    return f"It works{effect}. Nothing was kept."

@@ -9,7 +9,7 @@ from pydantic import Field
 from tidemill.actions import definitions
 from tidemill.actions.export import export_text
 from tidemill.actions.jobs import delete_job
-from tidemill.api.base import FILE, answer, enter
+from tidemill.api.base import FILE, answer, done, enter
 from tidemill.store.definitions import Change, Kind, read_items
 
 router = Router(tags=["definitions"])
@@ -68,4 +68,4 @@ def remove_definition(
         delete_job(*enter(request, workspace), name)
     else:
         definitions.remove_definition(*enter(request, workspace), KINDS[section], name, confirmed=confirmed)
-    return HttpResponse(status=204)
+    return done()

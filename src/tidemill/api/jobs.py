@@ -9,7 +9,7 @@ from ninja import Header, Router, Schema
 
 from tidemill.actions import jobs, members, runs
 from tidemill.api.base import Before, Instant, Limit, answer, answer_page, enter
-from tidemill.store.queries.jobs import JobInfo, describe_jobs, find_job
+from tidemill.store.queries.jobs import JobInfo, describe_job, describe_jobs, find_job
 from tidemill.store.queries.runs import PAGE, RunInfo, describe_run
 
 router = Router(tags=["jobs"])
@@ -44,7 +44,7 @@ def list_jobs(request: HttpRequest, workspace: str) -> HttpResponse:
 @router.get("/workspaces/{workspace}/jobs/{job}", response=JobInfo)
 def get_job(request: HttpRequest, workspace: str, job: str) -> HttpResponse:
     _, space = enter(request, workspace)
-    return answer(describe_jobs(space, [find_job(space, job)])[0])
+    return answer(describe_job(space, find_job(space, job)))
 
 
 @router.get("/workspaces/{workspace}/jobs/{job}/versions", response=list[Version])
@@ -80,7 +80,7 @@ def cancel_backfill(request: HttpRequest, workspace: str, job: str) -> HttpRespo
 @router.put("/workspaces/{workspace}/jobs/{job}/owner", response=JobInfo)
 def set_job_owner(request: HttpRequest, workspace: str, job: str, owner: Owner) -> HttpResponse:
     actor, space = enter(request, workspace)
-    return answer(describe_jobs(space, [members.set_job_owner(actor, space, job, owner.email)])[0])
+    return answer(describe_job(space, members.set_job_owner(actor, space, job, owner.email)))
 
 
 @router.post("/workspaces/{workspace}/jobs/{job}/webhook", response={201: dict[str, str]})
@@ -92,13 +92,13 @@ def new_webhook_secret(request: HttpRequest, workspace: str, job: str) -> HttpRe
 @router.post("/workspaces/{workspace}/jobs/{job}/pause", response=JobInfo)
 def pause_job(request: HttpRequest, workspace: str, job: str) -> HttpResponse:
     actor, space = enter(request, workspace)
-    return answer(describe_jobs(space, [jobs.pause_job(actor, space, job)])[0])
+    return answer(describe_job(space, jobs.pause_job(actor, space, job)))
 
 
 @router.post("/workspaces/{workspace}/jobs/{job}/resume", response=JobInfo)
 def resume_job(request: HttpRequest, workspace: str, job: str) -> HttpResponse:
     actor, space = enter(request, workspace)
-    return answer(describe_jobs(space, [jobs.resume_job(actor, space, job)])[0])
+    return answer(describe_job(space, jobs.resume_job(actor, space, job)))
 
 
 @hooks.post("/{workspace}/{job}", response={202: dict[str, int]})

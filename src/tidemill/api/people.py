@@ -12,12 +12,11 @@ from pydantic import Field
 from tidemill.actions import invitations, members, passwords, people, workspaces
 from tidemill.actions.actor import Actor
 from tidemill.actions.audit import Entry, read_audit
-from tidemill.actions.usage import used_by_job
 from tidemill.api.base import Before, Limit, answer, answer_page, caller, done, enter
 from tidemill.core.clock import month_of
 from tidemill.store.models import Role, Workspace
 from tidemill.store.queries.runs import PAGE
-from tidemill.store.queries.usage import budget_of
+from tidemill.store.queries.usage import budget_of, used_by_job
 
 router = Router(tags=["people"])
 SPACE = "/workspaces/{workspace}"

@@ -14,10 +14,10 @@ from tidemill.core.errors import BadInput, suggest
 from tidemill.core.outline import Facet
 from tidemill.core.states import Status
 from tidemill.store.models import User, Workspace
-from tidemill.store.queries.history import Search, search_runs
+from tidemill.store.queries.finding import Search, search_runs
 from tidemill.store.queries.jobs import find_job
 from tidemill.store.queries.logs import attempt_log
-from tidemill.store.queries.runs import PAGE, RunInfo, describe_run, describe_runs, find_run, runs_of
+from tidemill.store.queries.runs import PAGE, RunInfo, describe_run, describe_runs, find_run, runs_by_id
 from tidemill.store.requests import await_scheduler
 
 router = Router(tags=["runs"])
@@ -49,7 +49,7 @@ def get_runs(request: HttpRequest, workspace: str, filters: Query[Filters]) -> H
     """Newest first. The `Link` header names the next page."""
     _, space = enter(request, workspace)
     ids = search_runs(_search(space, filters), filters.limit, filters.before)
-    return answer_page(request, describe_runs(runs_of(space).filter(id__in=ids).order_by("-id")), filters.limit)
+    return answer_page(request, describe_runs(runs_by_id(ids)), filters.limit)
 
 
 def _search(space: Workspace, filters: Filters) -> Search:

@@ -1,6 +1,6 @@
 """SQL over HTTP."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from django.http import HttpRequest, HttpResponse
 from ninja import Router, Schema
@@ -14,6 +14,9 @@ from tidemill.spec.connections.base import WAREHOUSE
 from tidemill.store.models import Run
 from tidemill.store.queries.runs import RunInfo, describe_run
 
+if TYPE_CHECKING:
+    import pyarrow as pa
+
 router = Router(tags=["sql"])
 MAX_BYTES = 100_000_000
 
@@ -25,6 +28,12 @@ class Script(Schema):
 
 class Statement(Script):
     wait: bool = True
+
+
+def answer_rows(table: "pa.Table") -> HttpResponse:
+    from tidemill.warehouse.json import json_array
+
+    return HttpResponse(b"".join(json_array(table.to_batches())), content_type="application/json")
 
 
 @router.post("/workspaces/{workspace}/sql", response={200: list[dict[str, Any]], 202: RunInfo})
@@ -51,12 +60,8 @@ def run_sql(request: HttpRequest, workspace: str, statement: Statement) -> HttpR
 @router.post("/workspaces/{workspace}/sql/test", response=list[dict[str, Any]])
 def rehearse_sql(request: HttpRequest, workspace: str, script: Script, limit: Limit = 20) -> HttpResponse:
     """The first rows of a SELECT. Other statements are rolled back, and one row says what they would have done."""
-    from tidemill.warehouse.json import json_array
-
     found = try_sql(*enter(request, workspace), script.sql, script.connection, limit)
-    if isinstance(found, str):
-        return answer([{"outcome": found}])
-    return HttpResponse(b"".join(json_array(found.to_batches())), content_type="application/json")
+    return answer([{"outcome": found}]) if isinstance(found, str) else answer_rows(found)
 
 
 @router.get("/workspaces/{workspace}/caches", response=dict[str, CacheState])

@@ -1,6 +1,6 @@
 """Extracts, cursors and sources."""
 
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from django.http import FileResponse, HttpRequest, HttpResponse
 from ninja import Router, Schema
@@ -8,11 +8,9 @@ from pydantic import Field
 
 from tidemill.actions import connections, cursors, extracts
 from tidemill.api.base import FILE, Limit, answer, enter
+from tidemill.api.sql import answer_rows
 from tidemill.steps.sync.position import Position
 from tidemill.store.queries.runs import LARGEST_ID, ExtractInfo, RunInfo, describe_run
-
-if TYPE_CHECKING:
-    import pyarrow as pa
 
 router = Router(tags=["syncs"])
 Rows = list[dict[str, Any]]
@@ -27,12 +25,6 @@ class NewCursor(Schema):
 class SourceTable(Schema):
     table: str
     options: dict[str, Any] = Field(default_factory=dict, description="As under a sync's `tables`")
-
-
-def _rows(table: "pa.Table") -> HttpResponse:
-    from tidemill.warehouse.json import json_array
-
-    return HttpResponse(b"".join(json_array(table.to_batches())), content_type="application/json")
 
 
 @router.post("/workspaces/{workspace}/runs/{id}/refetch", response={201: RunInfo})
@@ -54,7 +46,7 @@ def preview_extract(
     offset: Annotated[int, Field(ge=0, le=LARGEST_ID)] = 0,
     limit: Limit = 100,
 ) -> HttpResponse:
-    return _rows(extracts.preview_extract(*enter(request, workspace), id, offset, limit).rows)
+    return answer_rows(extracts.preview_extract(*enter(request, workspace), id, offset, limit).rows)
 
 
 @router.get("/workspaces/{workspace}/extracts/{id}/file", openapi_extra=FILE)
@@ -105,4 +97,4 @@ def preview_table(
     request: HttpRequest, workspace: str, name: str, body: SourceTable, limit: Limit = 100
 ) -> HttpResponse:
     """The first rows that a sync would fetch."""
-    return _rows(connections.preview_table(*enter(request, workspace), name, body.table, body.options, limit))
+    return answer_rows(connections.preview_table(*enter(request, workspace), name, body.table, body.options, limit))

@@ -7,6 +7,7 @@ import typer
 from tidemill.cli.app import AsJson, RunId, app, enter
 from tidemill.cli.output import COLOURS, count, elapsed, first_line, local, print_json, print_table, say
 from tidemill.core.errors import NotFound, suggest
+from tidemill.core.words import counted
 
 if TYPE_CHECKING:
     from tidemill.store.queries.runs import ExtractInfo, RunInfo
@@ -35,7 +36,7 @@ def runs(
                 [
                     *(run.id, run.name, run.status, run.started_by, local(run.started, zone)),
                     *(
-                        elapsed(run.retried or run.started, run.ended),
+                        elapsed(run.timed_from, run.ended),
                         count(run.rows),
                         first_line(run.error or run.reason),
                     ),
@@ -63,7 +64,7 @@ def show(run: RunId, as_json: AsJson = False) -> None:
 
 def print_run(run: "RunInfo", zone: str, *, brief: bool = False) -> None:
     about = f"of {run.job}" if run.job else f"({run.title})"
-    deleted = f", and deleted {run.deleted:,} row{'s' * (run.deleted > 1)}" if run.deleted else ""
+    deleted = f", and deleted {counted(run.deleted, 'row')}" if run.deleted else ""
     say(f"Run {run.id} {about}: {run.status}{deleted}", colour=COLOURS.get(run.status))
     if brief:
         return
@@ -72,7 +73,7 @@ def print_run(run: "RunInfo", zone: str, *, brief: bool = False) -> None:
         **({"Version": run.version} if run.job else {"Door": run.door, "SQL": run.sql}),
         "Slot": local(run.slot, zone) and f"{local(run.slot, zone)} ({zone})",
         "Started": local(run.started, zone) and f"{local(run.started, zone)} ({zone})",
-        "Duration": elapsed(run.retried or run.started, run.ended),
+        "Duration": elapsed(run.timed_from, run.ended),
         "Rows": count(run.rows),
         "Reason": run.reason,
         "Refetched": run.refetched_by and f"as run {run.refetched_by}",
@@ -88,7 +89,7 @@ def print_run(run: "RunInfo", zone: str, *, brief: bool = False) -> None:
             (
                 [
                     *(step.name, step.status, None if step.actual_position is None else step.actual_position + 1),
-                    *(step.attempts, elapsed(step.started, step.ended), count(step.rows)),
+                    *(step.attempts, elapsed(step.timed_from, step.ended), count(step.rows)),
                     first_line(step.reason or step.error or step.detail),
                 ]
                 for step in run.steps

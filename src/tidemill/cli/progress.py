@@ -88,7 +88,7 @@ class Progress:
 
 def _step_line(step: StepInfo) -> str:
     facts = [
-        elapsed(step.started, step.ended),
+        elapsed(step.timed_from, step.ended),
         step.progress is not None and f"{step.progress:.0%}",
         step.rows is not None and counted(step.rows, "row"),
         step.attempts > 1 and f"attempt {step.attempts}",
@@ -98,7 +98,7 @@ def _step_line(step: StepInfo) -> str:
 
 
 def _run_line(run: RunInfo) -> str:
-    took = f" in {elapsed(run.retried or run.started, run.ended)}" if run.started else ""
+    took = f" in {elapsed(run.timed_from, run.ended)}" if run.started else ""
     rows = f", {counted(run.rows, 'row')}" if run.rows is not None else ""
     notes = [run.error or run.reason, *_other_errors(run), *(f"Warning: {warning}" for warning in run.warnings)]
     if run.status is Status.FAILED:

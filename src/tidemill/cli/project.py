@@ -91,7 +91,7 @@ def apply(
         say(f"Kept {kept}. `tidemill export --write` puts that in the files.")
     for warning in applied.warnings:
         say(warning, aside=True, colour="yellow")
-    total = f"{len(applied.changes)} {'changes' if applied.changes[1:] else 'change'}"
+    total = counted(len(applied.changes), "change")
     say("Nothing to change." if not applied.changes else f"Would apply {total}." if dry_run else f"Applied {total}.")
 
 
@@ -117,9 +117,9 @@ def check() -> None:
     """Check the project files. It needs no secrets, and changes nothing."""
     from tidemill.spec.files import check_project
 
-    project, unchecked = check_project(project_home().project)
-    for name in unchecked:
-        say(f"The connection {name} has variables that are not set, so only its keys were checked.", aside=True)
+    project, warnings = check_project(project_home().project)
+    for warning in warnings:
+        say(warning, aside=True)
     say(f"The project is fine. Jobs: {len(project.jobs)}. Models: {len(project.models)}.")
 
 

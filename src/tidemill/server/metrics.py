@@ -73,14 +73,14 @@ def _measure(actor: Actor) -> _Gauges:
 
 
 def _measure_jobs(gauges: _Gauges, space: Workspace) -> None:
-    rows = list(jobs_of(space))
-    for row, job in zip(rows, describe_jobs(space, rows), strict=True):
+    succeeded = dict(jobs_of(space).values_list("name", "succeeded"))
+    for job in describe_jobs(space):
         # Prometheus keeps the label `job` for itself.
         labels, last = {"workspace": space.name, "name": job.name}, job.last_run
         for state in JobState:
             gauges.set("job_state", job.state is state, **labels, state=state)
         gauges.set("job_failures", job.failures, **labels)
-        for name, instant in {"last_success": row.succeeded, "next_start": job.next_start}.items():
+        for name, instant in {"last_success": succeeded.get(job.name), "next_start": job.next_start}.items():
             gauges.set(f"job_{name}_timestamp_seconds", instant.timestamp() if instant else None, **labels)
-        if last and last.started and last.ended:
-            gauges.set("job_last_duration_seconds", (last.ended - last.started).total_seconds(), **labels)
+        if last and last.timed_from and last.ended:
+            gauges.set("job_last_duration_seconds", (last.ended - last.timed_from).total_seconds(), **labels)

@@ -5,11 +5,10 @@ A worker's statements stand alone, outside the transactions that take turns, and
 
 from collections.abc import Collection
 from datetime import timedelta
-from typing import Any, NamedTuple
+from typing import NamedTuple
 from uuid import UUID
 
-from django.db import connection
-
+from tidemill.store.lookups import fetch
 from tidemill.store.models import Claim
 
 # A claim that has been on offer for so long has lost its message.
@@ -40,12 +39,6 @@ class News(NamedTuple):
     done: str | None
 
 
-def _execute(sql: str, parameters: Any = ()) -> list[Any]:
-    with connection.cursor() as cursor:
-        cursor.execute(sql, parameters)
-        return list(cursor.fetchall())
-
-
 # The leader's side, inside its rounds.
 
 
@@ -56,12 +49,12 @@ def offer(claims: list[Claim]) -> list[int]:
     columns = ", ".join(f'"{name}"' for name in names)
     rows = ", ".join([f"({'%s, ' * len(names)}false)"] * len(claims))
     values = [getattr(claim, name) for claim in claims for name in names]
-    return [row[0] for row in _execute(f"INSERT INTO store_claim ({columns}, news) VALUES {rows} RETURNING id", values)]
+    return [row[0] for row in fetch(f"INSERT INTO store_claim ({columns}, news) VALUES {rows} RETURNING id", values)]
 
 
 def take_news() -> list[News]:
     """A claim with an outcome is erased as that is read."""
-    rows = _execute(
+    rows = fetch(
         "WITH ended AS (DELETE FROM store_claim WHERE done IS NOT NULL RETURNING id, started, progress, done), "
         "going AS (UPDATE store_claim SET news = false WHERE news AND done IS NULL "
         "RETURNING id, started, progress, NULL) "
@@ -73,12 +66,12 @@ def take_news() -> list[News]:
 def withdraw(claims: Collection[int]) -> list[int]:
     """Those of them that no worker had taken."""
     sql = "DELETE FROM store_claim WHERE id = ANY(%s) AND host IS NULL RETURNING id"
-    return [row[0] for row in _execute(sql, [list(claims)])]
+    return [row[0] for row in fetch(sql, [list(claims)])]
 
 
 def give_up(host: UUID) -> list[int]:
     """The claims of a worker that is gone. An outcome that it left in time stands."""
-    return [row[0] for row in _execute("DELETE FROM store_claim WHERE host = %s AND done IS NULL RETURNING id", [host])]
+    return [row[0] for row in fetch("DELETE FROM store_claim WHERE host = %s AND done IS NULL RETURNING id", [host])]
 
 
 # A worker's side.
@@ -87,7 +80,7 @@ def give_up(host: UUID) -> list[int]:
 def take(taker: Taker, claim: int | None) -> Taken | None:
     """That claim, or else the oldest that has been overlooked. Losing the race for it is normal."""
     which = "offered < now() - %(age)s" if claim is None else "id = %(id)s"
-    rows = _execute(
+    rows = fetch(
         "UPDATE store_claim SET host = %(host)s WHERE id = "
         f"(SELECT id FROM store_claim WHERE {which} AND {_MAY_TAKE} ORDER BY id LIMIT 1 FOR UPDATE SKIP LOCKED) "
         'RETURNING id, "order", workspace, (SELECT revision FROM store_workspace w WHERE w.id = workspace)',
@@ -99,7 +92,7 @@ def take(taker: Taker, claim: int | None) -> Taken | None:
 def report(host: UUID, news: News) -> bool:
     """False if the claim is no longer this worker's."""
     return bool(
-        _execute(
+        fetch(
             "UPDATE store_claim SET news = true, started = coalesce(%(started)s, started), "
             "progress = %(progress)s, done = %(done)s WHERE id = %(id)s AND host = %(host)s "
             "RETURNING pg_notify('tidemill_scheduler', '')",
@@ -110,4 +103,4 @@ def report(host: UUID, news: News) -> bool:
 
 def held_by(host: UUID) -> dict[int, bool]:
     """Its claims that have no outcome, and whether each is to be stopped."""
-    return dict(_execute("SELECT id, stopping IS NOT NULL FROM store_claim WHERE host = %s AND done IS NULL", [host]))
+    return dict(fetch("SELECT id, stopping IS NOT NULL FROM store_claim WHERE host = %s AND done IS NULL", [host]))

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import msgspec
+from django.db.models import Q
 from django.utils import timezone
 
 from tidemill.core.errors import Conflict
@@ -52,14 +53,15 @@ class Change:
     diff: list[str]
 
 
-def read_items(workspace: Workspace, *, secrets: bool = True) -> dict[Key, Item]:
-    items = {SETTINGS: Item(workspace.definition)}
-    for row in workspace.connections.order_by("id"):
+def read_items(workspace: Workspace, *, secrets: bool = True, named: str | None = None) -> dict[Key, Item]:
+    """With `named`, only the settings and what has that name."""
+    items, wanted = {SETTINGS: Item(workspace.definition)}, Q() if named is None else Q(name=named)
+    for row in workspace.connections.filter(wanted).order_by("id"):
         if row.definition != {"kind": "embedded"}:
             items["connection", row.name] = Item(row.definition, unseal(row.sealed)["variables"] if secrets else {})
-    for name, definition in workspace.models.order_by("id").values_list("name", "definition"):
+    for name, definition in workspace.models.filter(wanted).order_by("id").values_list("name", "definition"):
         items["model", name] = Item(definition)
-    jobs = workspace.jobs.filter(removed=False, ad_hoc=False).order_by("position", "id")
+    jobs = workspace.jobs.filter(wanted, removed=False, ad_hoc=False).order_by("position", "id")
     for name, definition in jobs.values_list("name", "version__definition"):
         items["job", name] = Item(definition)
     return items

@@ -1,8 +1,8 @@
-"""Single rows by plain SQL, for the path that starts a run: the ORM is slower to write a query than to run it."""
+"""Plain SQL, for where the ORM would be slower to write a query or to read its rows than the database is to run it."""
 
 import json
-from collections.abc import Callable
-from datetime import UTC
+from collections.abc import Callable, Iterable
+from datetime import UTC, datetime
 from functools import cache
 from typing import Any, TypeVar
 
@@ -11,20 +11,43 @@ from django.db import connection, models
 from tidemill.store.rows import Writer
 
 M = TypeVar("M", bound=models.Model)
+
+
+def aware(time: datetime) -> datetime:
+    """SQLite keeps no zone."""
+    return time.replace(tzinfo=UTC)
+
+
 READERS: dict[type, Callable[[Any], Any]] = {
     models.BooleanField: bool,
-    models.DateTimeField: lambda time: time.replace(tzinfo=UTC),
+    models.DateTimeField: aware,
     models.JSONField: lambda text: json.loads(str(text)),
 }
 
 
+def fetch(sql: str, parameters: Any = ()) -> list[Any]:
+    with connection.cursor() as cursor:
+        cursor.execute(sql, parameters)
+        return list(cursor.fetchall())
+
+
+def listed(ids: Iterable[int]) -> str:
+    """For after IN. Thousands of parameters would be slow."""
+    return f"({', '.join([f'{each:d}' for each in ids]) or 'NULL'})"
+
+
+def instant(time: datetime) -> Any:
+    """As a parameter."""
+    return connection.ops.adapt_datetimefield_value(time)
+
+
 def first(model: type[M], where: str, *parameters: Any) -> M | None:
     select, names, readers = _reading(model)
-    with connection.cursor() as cursor:
-        cursor.execute(f"{select} WHERE {where} LIMIT 1", parameters)
-        if (row := cursor.fetchone()) is None:
-            return None
-    values = [value if read is None or value is None else read(value) for read, value in zip(readers, row, strict=True)]
+    if not (rows := fetch(f"{select} WHERE {where} LIMIT 1", parameters)):
+        return None
+    values = [
+        read(value) if read and value is not None else value for read, value in zip(readers, rows[0], strict=True)
+    ]
     return model.from_db(connection.alias, names, values)
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 from django.utils import timezone
 
@@ -41,7 +41,7 @@ NAV = [
 
 @dataclass
 class Frame:
-    nav: list[Entry]
+    nav: ClassVar = NAV
     # The user's workspaces, each with its depth in their tree.
     tree: list[tuple[Workspace, int]]
     to_review: int
@@ -57,7 +57,6 @@ class Frame:
 
 def frame_of(actor: Actor, workspace: Workspace, family: list[Workspace]) -> Frame:
     return Frame(
-        nav=NAV,
         tree=list(tree_of(actor.workspaces())),
         to_review=count_to_review([each.id for each in family]),
         budget=budget_of(workspace),

@@ -33,12 +33,23 @@ class LogView:
 
 def view_log(log: str, size: int, search: str = "", start: int | None = None) -> LogView:
     """Its end, unless told where to start."""
+    if log and start is None and not search:
+        return _tail(log, size)
     lines = log.removesuffix("\n").split("\n") if log else []
     found: Sequence[int] = range(len(lines))
     if sought := search.lower():
         found = [index for index, line in enumerate(lines) if sought in line[STAMP:].lower()]
     shown = window(found, max(len(found) - size, 0) if start is None else start, size)
     return LogView([_line(index + 1, lines[index], search) for index in shown.items], shown)
+
+
+def _tail(log: str, size: int) -> LogView:
+    """Without splitting all that comes before."""
+    ends = log.endswith("\n")
+    total = log.count("\n") + (not ends)
+    shown = window(range(total), max(total - size, 0), size)
+    lines = log.rsplit("\n", size + ends)[-len(shown.items) - ends :]
+    return LogView([_line(index + 1, line, "") for index, line in zip(shown.items, lines, strict=False)], shown)
 
 
 def _line(number: int, line: str, search: str) -> Line:

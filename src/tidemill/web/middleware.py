@@ -6,6 +6,7 @@ from collections.abc import Callable
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 
+from tidemill.actions.passwords import Throttled
 from tidemill.core.errors import Conflict, Forbidden, NotFound, TidemillError
 from tidemill.store.database import OUTAGE, is_outage
 
@@ -14,7 +15,12 @@ POLICY = (
     "default-src 'self'; img-src 'self' data:; style-src-attr 'unsafe-inline'; "
     "object-src 'none'; base-uri 'none'; form-action 'self'; frame-ancestors 'none'"
 )
-REFUSALS = {Forbidden: (403, "Not allowed"), NotFound: (404, "Not found"), Conflict: (409, "That cannot be done now")}
+REFUSALS = {
+    Throttled: (429, "Too many tries"),
+    Forbidden: (403, "Not allowed"),
+    NotFound: (404, "Not found"),
+    Conflict: (409, "That cannot be done now"),
+}
 
 
 class Guard:

@@ -13,7 +13,7 @@ from tidemill.core.forecast.estimate import Forecast
 from tidemill.store.forecast.answers import Impact, impact_of, schedule_effect
 from tidemill.store.forecast.outlook import day_ahead, forecasts
 from tidemill.store.models import Workspace
-from tidemill.store.queries.glances import glance_at
+from tidemill.store.queries.glances import roster_of
 from tidemill.store.queries.jobs import find_job
 
 if TYPE_CHECKING:
@@ -54,7 +54,7 @@ class Outlook:
 
     @cached_property
     def titles(self) -> dict[str, str]:
-        return {name: job.sketch.title for name, job in glance_at(self.workspace).items()}
+        return roster_of(self.workspace).titles
 
     def headline(self, most: int) -> list[Forecast]:
         """The soonest, but never at the cost of one that is at risk."""

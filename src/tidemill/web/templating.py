@@ -2,12 +2,13 @@
 
 from collections.abc import Iterable
 from functools import cache
+from importlib.resources import files
 from typing import Any
+from zipfile import ZipFile
 
 from django.conf import settings
 from django.urls import reverse
 from jinja2 import Environment, StrictUndefined
-from lucide.jinja import lucide
 from markupsafe import Markup
 
 from tidemill.core.durations import format_elapsed
@@ -39,7 +40,16 @@ TONES = {"succeeded": "ok", "active": "ok", "failed": "bad", "suspended": "bad",
 
 @cache
 def icon(name: str, classes: str = "") -> Markup:
-    return Markup(lucide(name, size=None, aria_hidden="true", **{"class": f"icon {classes}".strip()}))
+    rest = _icons().read(f"{name}.svg").decode().partition("<svg")[2]
+    return Markup('<svg aria-hidden="true" class="{}" ').format(f"icon {classes}".strip()) + Markup(
+        " ".join(rest.split())
+    )
+
+
+@cache
+def _icons() -> ZipFile:
+    """Lucide's own helper reads the archive's index anew for each icon, and a first page needs dozens."""
+    return ZipFile(files("lucide").joinpath("lucide.zip").open("rb"))
 
 
 def shape(status: str) -> Markup:

@@ -1,5 +1,6 @@
 """One request for a workspace's page: who is looking, at what, and the addresses that lead on from there."""
 
+import re
 from collections.abc import Callable, Collection
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass
@@ -11,7 +12,7 @@ from urllib.parse import urlencode
 from django.contrib.auth.decorators import login_required
 from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import redirect, render
-from django.urls import NoReverseMatch, reverse
+from django.urls import reverse
 from django.utils.http import url_has_allowed_host_and_scheme
 from django.views.decorators.http import require_http_methods
 
@@ -25,6 +26,7 @@ from tidemill.web.frame import frame_of
 from tidemill.web.outlook import Outlook
 
 View = Callable[..., HttpResponseBase]
+PLAIN = re.compile(r"[\w.-]+", re.ASCII)
 
 
 @dataclass
@@ -67,12 +69,6 @@ class Visit:
     def url(self, page: str, /, *arguments: object, within: str = "", **query: object) -> str:
         """Of a page in this workspace, or `within` another."""
         return _with_query(_path(page, within or self.workspace.name, *arguments), query)
-
-    def url_if_any(self, page: str, /, *arguments: object, **query: Any) -> str | None:
-        try:
-            return self.url(page, *arguments, **query)
-        except NoReverseMatch:
-            return None
 
     def here(self, **changes: object) -> str:
         """This page, with some of its query changed. None drops a name."""
@@ -141,5 +137,10 @@ def _path(page: str, *arguments: object) -> str:
 
 
 def _with_query(path: str, query: dict[str, Any]) -> str:
-    kept = {name: value for name, value in query.items() if value not in (None, "")}
-    return f"{path}?{urlencode(kept)}" if kept else path
+    kept = [_pair(name, str(value)) for name, value in query.items() if value not in (None, "")]
+    return f"{path}?{'&'.join(kept)}" if kept else path
+
+
+def _pair(name: str, value: str) -> str:
+    """Most of a page's hundreds need no quoting."""
+    return f"{name}={value}" if PLAIN.fullmatch(name + value) else urlencode({name: value})

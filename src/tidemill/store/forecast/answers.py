@@ -7,12 +7,12 @@ from django.utils import timezone
 from tidemill.core.cron import Schedule
 from tidemill.core.forecast.changes import Effect, effect_of
 from tidemill.core.forecast.history import Pace
-from tidemill.core.graph import logical_order, reach, reverse
+from tidemill.core.graph import logical_order, reach
 from tidemill.core.states import ACTIVE, Status
 from tidemill.store.forecast.histories import history_of
 from tidemill.store.forecast.scenes import scene_around
 from tidemill.store.models import Job, Run, Workspace
-from tidemill.store.queries.glances import glance_at
+from tidemill.store.queries.glances import roster_of
 from tidemill.store.queries.runs import StepInfo
 
 MOST_NAMED = 8
@@ -40,9 +40,10 @@ def _named(names: list[str]) -> str:
 
 
 def impact_of(workspace: Workspace, name: str) -> Impact:
-    jobs = {name: job.sketch for name, job in glance_at(workspace).items()}
-    reached = reach(reverse({name: job.upstream for name, job in jobs.items()}), [name])
-    order = [jobs[each] for each in logical_order({n: job.upstream for n, job in jobs.items() if n in reached})]
+    roster = roster_of(workspace)
+    reached = reach(roster.downstream, [name])
+    among = {each: upstream for each, upstream in roster.upstream.items() if each in reached}
+    order = [roster.jobs[each].sketch for each in logical_order(among)]
     return Impact(
         tables=list(dict.fromkeys(table for job in order for table in job.outline.writes)),
         indexes=[job.name for job in order if job.stage == "index"],

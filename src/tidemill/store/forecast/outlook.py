@@ -11,7 +11,6 @@ from functools import lru_cache
 
 from django.core.signals import request_finished, request_started
 from django.db import connection
-from django.db.models import Count, Max
 
 from tidemill.core import records
 from tidemill.core.forecast.changes import Expected, expected_runs
@@ -19,7 +18,8 @@ from tidemill.core.forecast.estimate import Forecast, forecast
 from tidemill.core.forecast.scene import Scene
 from tidemill.core.states import Status
 from tidemill.store.forecast.scenes import load_scene, scene_around
-from tidemill.store.models import AuditEntry, Run, Workspace
+from tidemill.store.lookups import fetch
+from tidemill.store.models import Workspace
 from tidemill.store.queries.glances import glance_at
 from tidemill.store.wakeup import give_way
 
@@ -112,8 +112,10 @@ def _soonest(answer: Forecast) -> float:
 
 def _mark() -> object:
     """Changes when a run starts, ends or is asked for, and with every action."""
-    runs = Run.objects.filter(ended=None).aggregate(Count("id"), Count("started"), Max("id"))
-    return runs, Run.objects.aggregate(Max("id")), AuditEntry.objects.aggregate(Max("id"))
+    return fetch(
+        "SELECT count(*), count(started), sum(id), (SELECT max(id) FROM store_run), "
+        "(SELECT max(id) FROM store_auditentry) FROM store_run WHERE ended IS NULL"
+    )
 
 
 class _Courtesy:

@@ -9,14 +9,14 @@ from django.utils import timezone
 from tidemill.core import records
 from tidemill.core.forecast.history import History
 from tidemill.core.forecast.scene import Scene
-from tidemill.core.graph import reach, reverse
+from tidemill.core.graph import reach
 from tidemill.core.plan import Version
 from tidemill.core.states import Status
 from tidemill.store.forecast.histories import history_of
 from tidemill.store.hosts import worker_count
 from tidemill.store.ledger import load_jobs, load_runs
 from tidemill.store.models import Run, Workspace
-from tidemill.store.queries.glances import glance_at
+from tidemill.store.queries.glances import roster_of
 from tidemill.store.wakeup import give_way
 
 # Up to so many jobs are always loaded together, so that those which only compete for workers count too.
@@ -30,10 +30,9 @@ def scene_around(
     workspace: Workspace, names: Iterable[str], *, downstream: bool = False, pause: Pause = give_way
 ) -> Scene:
     """Of these jobs and all that leads to them. In a large project that is far less to load."""
-    jobs = {name: job.sketch for name, job in glance_at(workspace).items()}
-    upstream = {name: job.upstream for name, job in jobs.items()}
-    cast = reach(upstream, reach(reverse(upstream), names) if downstream else names)
-    return load_scene(None if len(jobs) <= SMALL else [jobs[name].id for name in cast if name in jobs], pause)
+    roster = roster_of(workspace)
+    jobs, cast = roster.jobs, reach(roster.upstream, reach(roster.downstream, names) if downstream else names)
+    return load_scene(None if len(jobs) <= SMALL else [jobs[name].sketch.id for name in cast if name in jobs], pause)
 
 
 def load_scene(among: list[int] | None = None, pause: Pause = give_way) -> Scene:

@@ -1,5 +1,7 @@
 """What has run. Actions make pending runs; from then on only the leading scheduler writes these."""
 
+from datetime import datetime
+
 from django.db import models
 
 from tidemill.core.states import Status
@@ -66,6 +68,11 @@ class Run(models.Model):
                 fields=["refetched_by"], condition=models.Q(refetched_by__isnull=False), name="runs_refetched"
             ),
         ]
+
+    @property
+    def timed_from(self) -> datetime | None:
+        """A duration leaves out the time for which a failure lay waiting for its retry by hand."""
+        return self.retried or self.started
 
 
 class Step(models.Model):

@@ -43,6 +43,8 @@ def list_alerts(workspace: Workspace, about: str | None = None, limit: int = 50)
 
 def alert_trouble(workspace: Workspace) -> str | None:
     """Why alerts are not getting out, if recent ones are not."""
+    if not workspace.definition.get("alerts"):
+        return None
     since = timezone.now() - timedelta(days=2)
     latest = {alert.to: alert for alert in reversed(list_alerts(workspace)) if alert.sent or alert.error}
     return next((alert.error for alert in latest.values() if not alert.sent and alert.raised > since), None)

@@ -3,20 +3,21 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
-from functools import cache
-from typing import Any
+from functools import lru_cache
+from typing import NamedTuple
 
-from django.db.models import Min, QuerySet
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from tidemill.core.clock import next_tick
 from tidemill.core.cron import Schedule
 from tidemill.core.errors import NotFound, suggest
-from tidemill.core.outline import JobType
+from tidemill.core.plan import Limits
 from tidemill.core.states import JobState, Status
-from tidemill.store.lookups import first
-from tidemill.store.models import Job, JobVersion, Run, User, Workspace
-from tidemill.store.queries.sketches import sketches_of
+from tidemill.store.lookups import aware, fetch, first, listed
+from tidemill.store.models import Job, JobVersion, Workspace
+from tidemill.store.queries.outlined import Outlined, outlined
+from tidemill.store.queries.sketches import Sketch, sketches_of
 from tidemill.store.queries.usage import budget_of
 
 
@@ -25,12 +26,13 @@ class LastRun:
     id: int
     status: Status
     started: datetime | None
+    timed_from: datetime | None
     ended: datetime | None
     error: str | None
 
 
 @dataclass
-class JobInfo:
+class _Job:
     name: str
     title: str
     stage: str
@@ -42,9 +44,9 @@ class JobInfo:
     status: Status | None
     cron: str | None
     timezone: str
-    after: list[str]
+    after: tuple[str, ...]
     # `after`, and the jobs that write what it reads.
-    upstream: list[str]
+    upstream: tuple[str, ...]
     # All its triggers, in words.
     when: str
     next_start: datetime | None
@@ -52,14 +54,40 @@ class JobInfo:
     waiting: str | None
     failures: int
     last_run: LastRun | None
-    # From its `Outline`.
-    type: JobType
-    graphs: list[str]
-    connections: list[str]
-    models: list[str]
-    reads: list[str]
-    writes: list[str]
-    sql: str
+
+
+@dataclass
+class JobInfo(Outlined, _Job):
+    pass
+
+
+class _Row(NamedTuple):
+    id: int
+    version: int
+    state: str
+    slots_after: datetime
+    waiting: str
+    failures: int
+    owner: str | None
+    # The rest are of its last run.
+    run: int | None
+    status: str
+    started: datetime | None
+    retried: datetime | None
+    ended: datetime | None
+    error: str | None
+    reason: str
+
+
+# Plain SQL, since with thousands of jobs the ORM would take most of the time.
+_ROWS = """
+    SELECT j.id, j.version_id, j.state, j.slots_after, j.waiting, j.failures, u.email,
+        r.id, r.status, r.started, r.retried, r.ended, r.error, r.reason
+    FROM store_job j LEFT JOIN store_run r ON r.id = j.last_run LEFT JOIN store_user u ON u.id = j.owner_id
+    WHERE j.workspace_id = %s AND NOT j.removed AND NOT j.ad_hoc {} ORDER BY j.position, j.id"""
+_OLDEST_UNDER_WAY = """
+    SELECT job_id, status, reason FROM store_run
+    WHERE id IN (SELECT min(id) FROM store_run WHERE ended IS NULL GROUP BY job_id)"""
 
 
 def jobs_of(workspace: Workspace) -> QuerySet[Job]:
@@ -80,56 +108,55 @@ def standings(workspace: Workspace) -> dict[str, JobState]:
     return {state.value: JobState.HELD if held and state is JobState.ACTIVE else state for state in JobState}
 
 
-def describe_jobs(workspace: Workspace, jobs: Iterable[Job] | None = None) -> list[JobInfo]:
-    """All of a workspace's, unless some are given."""
-    # Plain rows, since making thousands of model objects would take most of the time.
-    fields = ("id", "version_id", "state", "last_run", "slots_after", "waiting", "failures", "owner_id")
-    rows: list[Any] = list(jobs_of(workspace).values_list(*fields, named=True) if jobs is None else jobs)
-    sketches = sketches_of({job.id: job.version_id for job in rows})
-    states, now = standings(workspace), timezone.now()
-    oldest = dict(Run.objects.filter(ended=None).values_list("job").annotate(Min("id")))
-    wanted = Run.objects.filter(id__in={run for job in rows for run in (job.last_run, oldest.get(job.id)) if run})
-    runs = {
-        run.id: run for run in wanted.values_list("id", "status", "started", "ended", "error", "reason", named=True)
-    }
-    owners = User.objects.in_bulk({job.owner_id for job in rows if job.owner_id})
+def describe_job(workspace: Workspace, job: Job) -> JobInfo:
+    if not (described := describe_jobs(workspace, [job.id])):
+        raise NotFound(f"{job.name} has just been removed.")
+    return described[0]
 
-    @cache
-    def next_start(schedule: Schedule, after: datetime) -> datetime | None:
-        slot = schedule.next(after)
-        return slot and next_tick(slot, workspace.limits)
 
-    described = []
-    for job in rows:
-        sketch, last, state = sketches[job.id], runs.get(job.last_run), states[job.state]
-        shown = last if last and not last.ended else runs.get(oldest.get(job.id, 0), last)
-        schedule = sketch.schedule if state is JobState.ACTIVE else None
-        outline = sketch.outline
-        described.append(
-            JobInfo(
-                name=sketch.name,
-                title=sketch.title,
-                stage=sketch.stage,
-                version=sketch.version,
-                owner=owners[job.owner_id].email if job.owner_id else None,
-                state=state,
-                status=Status(shown.status) if shown else None,
-                cron=sketch.schedule.cron if sketch.schedule else None,
-                timezone=sketch.timezone,
-                after=list(sketch.after),
-                upstream=list(sketch.upstream),
-                when=sketch.when,
-                next_start=next_start(schedule, max(now, job.slots_after)) if schedule else None,
-                waiting=(shown.reason if shown and shown.status == Status.PENDING else job.waiting) or None,
-                failures=job.failures,
-                last_run=LastRun(last.id, Status(last.status), last.started, last.ended, last.error) if last else None,
-                type=outline.type,
-                graphs=outline.graphs,
-                connections=outline.connections,
-                models=outline.models,
-                reads=outline.reads,
-                writes=outline.writes,
-                sql=outline.sql,
-            )
-        )
-    return described
+def describe_jobs(workspace: Workspace, among: Iterable[int] | None = None) -> list[JobInfo]:
+    """In the order of the project. `among` are ids."""
+    chosen = "" if among is None else f"AND j.id IN {listed(among)}"
+    rows = list(map(_Row._make, fetch(_ROWS.format(chosen), [workspace.id])))
+    sketches, states = sketches_of({row.id: row.version for row in rows}), standings(workspace)
+    oldest = {job: (Status(status), reason) for job, status, reason in fetch(_OLDEST_UNDER_WAY)}
+    minute = timezone.now().replace(second=0, microsecond=0)
+    return [
+        _job(row, sketches[row.id], states[row.state], oldest.get(row.id), minute, workspace.limits) for row in rows
+    ]
+
+
+def _job(
+    row: _Row, sketch: Sketch, state: JobState, oldest: tuple[Status, str] | None, minute: datetime, limits: Limits
+) -> JobInfo:
+    last, (status, reason) = None, oldest or (None, "")
+    if row.run:
+        started = row.started and aware(row.started)
+        timed_from = aware(row.retried) if row.retried else started
+        last = LastRun(row.run, Status(row.status), started, timed_from, row.ended and aware(row.ended), row.error)
+        if not (last.ended and oldest):
+            status, reason = last.status, row.reason
+    schedule = sketch.schedule
+    slot = _next_slot(schedule, max(minute, aware(row.slots_after))) if schedule and state is JobState.ACTIVE else None
+    return JobInfo(
+        name=sketch.name,
+        title=sketch.title,
+        stage=sketch.stage,
+        version=sketch.version,
+        owner=row.owner,
+        state=state,
+        status=status,
+        cron=schedule.cron if schedule else None,
+        timezone=sketch.timezone,
+        after=sketch.after,
+        upstream=sketch.upstream,
+        when=sketch.when,
+        next_start=slot and next_tick(slot, limits),
+        waiting=(reason if status is Status.PENDING else row.waiting) or None,
+        failures=row.failures,
+        last_run=last,
+        **outlined(sketch.outline),
+    )
+
+
+_next_slot = lru_cache(maxsize=4096)(Schedule.next)

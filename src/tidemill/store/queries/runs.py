@@ -11,11 +11,11 @@ from django.db.models.fields.json import KT
 
 from tidemill.core.dispatch import FOR_A_WORKER
 from tidemill.core.errors import NotFound
-from tidemill.core.outline import JobType
 from tidemill.core.plan import Plan
 from tidemill.core.records import Attempt
 from tidemill.core.states import ACTIVE, Cause, Status, Trigger
 from tidemill.store.models import Extract, Job, JobVersion, Run, Step, Workspace
+from tidemill.store.queries.outlined import Outlined, outlined
 
 PAGE = 50
 LARGEST_ID = 2**63 - 1
@@ -33,6 +33,8 @@ class StepInfo:
     status: Status = Status.PENDING
     attempts: int = 0
     started: datetime | None = None
+    # Its duration counts from its first attempt since it was last retried by hand.
+    timed_from: datetime | None = None
     ended: datetime | None = None
     error: str | None = None
     cause: Cause | None = None
@@ -58,7 +60,7 @@ class ExtractInfo:
 
 
 @dataclass
-class RunInfo:
+class _Run:
     id: int
     # None for a model run.
     job: str | None
@@ -75,8 +77,10 @@ class RunInfo:
     interval_end: datetime
     requested: datetime
     started: datetime | None
-    # Its last retry by hand, from which its duration counts.
+    # Its last retry by hand.
     retried: datetime | None
+    # Its duration counts from that retry, or else from its start.
+    timed_from: datetime | None
     ended: datetime | None
     rows: int | None
     # By a sync, from its destinations.
@@ -92,14 +96,10 @@ class RunInfo:
     refetched_by: int | None
     steps: list[StepInfo]
     extracts: list[ExtractInfo]
-    # From its version's `Outline`.
-    type: JobType
-    graphs: list[str]
-    connections: list[str]
-    models: list[str]
-    reads: list[str]
-    writes: list[str]
-    sql: str
+
+
+@dataclass
+class RunInfo(Outlined, _Run):
     door: str | None
 
     @property
@@ -125,6 +125,11 @@ def list_runs(
     if before is not None:
         runs = runs.filter(id__lt=before)
     return list(runs.filter(refetched_by=None).order_by("-id")[:limit])
+
+
+def runs_by_id(ids: list[int]) -> list[Run]:
+    """Newest first."""
+    return list(Run.objects.filter(id__in=ids).select_related("job", "requested_by").order_by("-id"))
 
 
 def describe_extract(e: Extract) -> ExtractInfo:
@@ -182,6 +187,7 @@ def _run(run: Run, version: JobVersion, steps: list[StepInfo], extracts: list[Ex
         requested=run.requested,
         started=run.started,
         retried=run.retried,
+        timed_from=run.timed_from,
         ended=run.ended,
         rows=run.rows,
         deleted=sum(step.deleted for step in steps),
@@ -193,27 +199,26 @@ def _run(run: Run, version: JobVersion, steps: list[StepInfo], extracts: list[Ex
         refetched_by=run.refetched_by,
         steps=steps,
         extracts=extracts,
-        type=outline.type,
-        graphs=outline.graphs,
-        connections=outline.connections,
-        models=outline.models,
-        reads=outline.reads,
-        writes=outline.writes,
-        sql=outline.sql,
+        **outlined(outline),
         door=outline.door or None,
     )
 
 
-def _steps(run: Run, plan: Plan, rows: list[Step]) -> list[StepInfo]:
-    steps = [
+def planned_steps(plan: Plan) -> list[StepInfo]:
+    return [
         StepInfo(step.name, step.kind, step.summary, position, needs=[plan.steps[need].name for need in step.needs])
         for position, step in enumerate(plan.steps)
     ]
+
+
+def _steps(run: Run, plan: Plan, rows: list[Step]) -> list[StepInfo]:
+    steps = planned_steps(plan)
     for row in rows:
         step = steps[row.position]
         step.history = msgspec.convert(row.attempts, list[Attempt])
         step.status, step.attempts, step.reason = Status(row.status), len(step.history), row.reason or None
         step.started, step.ended, step.error = row.started, row.ended, row.error
+        step.timed_from = next((attempt.started for attempt in step.history[row.first_attempt :]), None)
         step.cause = Cause(row.cause) if row.cause else None
         step.rows, step.detail, step.progress, step.warnings = row.rows, row.detail, row.fraction, row.warnings
         step.deleted = int(vars(row)["deleted"] or 0) if step.kind == "transfer" else 0

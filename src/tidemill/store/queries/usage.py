@@ -20,3 +20,12 @@ def budget_of(workspace: Workspace) -> Budget | None:
         return None
     month = month_of(timezone.now(), workspace.limits.timezone)
     return Budget(month, used_in(workspace.id, month), workspace.limits.budget)
+
+
+def used_by_job(workspace: Workspace, month: date) -> dict[str, timedelta]:
+    used: dict[str, timedelta] = {}
+    for job, seconds in workspace.usage.filter(month=month).values_list("job", "seconds"):
+        # Only those that carry model runs have a space in their name.
+        name = "Model runs" if " " in job else job
+        used[name] = used.get(name, timedelta(0)) + timedelta(seconds=seconds)
+    return used

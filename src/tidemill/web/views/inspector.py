@@ -30,8 +30,7 @@ class Inspector:
 def inspect(visit: Visit, job: JobInfo) -> Inspector:
     row = find_job(visit.workspace, job.name)
     runs = list_runs(visit.workspace, row, limit=RECENT)[::-1]
-    # Without the time for which a failed run lay waiting for its retry.
-    took = {run: run.ended - (run.retried or run.started) for run in runs if run.started and run.ended}
+    took = {run: run.ended - run.timed_from for run in runs if run.timed_from and run.ended}
     longest = max(took.values(), default=None) or timedelta(seconds=1)
     good = [
         duration.total_seconds() for run, duration in took.items() if run.status == Status.SUCCEEDED and not run.retried

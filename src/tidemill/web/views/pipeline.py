@@ -2,14 +2,15 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import lru_cache
 
 from django.http import HttpResponse
 
 from tidemill.core.graph import reach
 from tidemill.core.states import JobState
-from tidemill.store.queries.glances import Glance, glance_at
+from tidemill.store.queries.glances import Glance, Roster, roster_of
 from tidemill.store.queries.history import runs_under_way
-from tidemill.store.queries.jobs import describe_jobs, jobs_of
+from tidemill.store.queries.jobs import describe_jobs
 from tidemill.web import board
 from tidemill.web.paging import Window, window
 from tidemill.web.templating import STAGES
@@ -41,28 +42,24 @@ class Column:
 
 @page
 def pipeline(visit: Visit) -> HttpResponse:
-    jobs = glance_at(visit.workspace)
+    roster = roster_of(visit.workspace)
+    jobs = roster.jobs
     selected = visit.choice("job", jobs)
-    readers: dict[str, list[str]] = {name: [] for name in jobs}
-    for name, job in jobs.items():
-        for source in job.sketch.upstream:
-            readers.get(source, []).append(name)
     flow = bool(selected and visit.text("flow"))
-    columns, links = _flow(visit, jobs, readers, selected) if flow else _whole(visit, jobs, readers, selected)
+    columns, links = _flow(visit, roster, selected) if flow else _whole(visit, roster, selected)
     cells = {name: (x, y) for x, column in enumerate(columns) for y, name in enumerate(column.names.items)}
-    troubled = [name for name, job in jobs.items() if job.needs_attention]
     wanted = [jobs[name].sketch.id for name in (*cells, selected) if name in jobs]
-    infos = {job.name: job for job in describe_jobs(visit.workspace, jobs_of(visit.workspace).filter(id__in=wanted))}
+    infos = {job.name: job for job in describe_jobs(visit.workspace, wanted)}
     inspector = inspect(visit, infos[selected]) if selected in infos else None
     return visit.render(
         "pipeline/page.html",
         jobs=jobs,
         infos=infos,
         running={run.job: run for run in runs_under_way(visit.workspace.id) if run.started},
-        counts={stage: sum(job.sketch.stage == stage for job in jobs.values()) for stage in STAGES},
-        troubled=len(troubled),
+        counts=roster.stages,
+        troubled=len(roster.troubled),
         columns=columns,
-        edges=_edges(links, cells, jobs, reach(readers, troubled), selected),
+        edges=_edges(links, cells, jobs, reach(roster.downstream, roster.troubled), selected),
         sources={source for source, _ in links},
         targets={target for _, target in links},
         flow=flow,
@@ -74,27 +71,35 @@ def pipeline(visit: Visit) -> HttpResponse:
     )
 
 
-def _whole(visit: Visit, jobs: Jobs, readers: dict[str, list[str]], selected: str) -> tuple[list[Column], Links]:
-    text, status = visit.text("q"), STATUSES.get(visit.text("status"))
-    found = [job.sketch for job in jobs.values() if (not status or status(job)) and job.sketch.matches(text)]
+def _whole(visit: Visit, roster: Roster, selected: str) -> tuple[list[Column], Links]:
     columns = []
-    rows: dict[str, int] = {}
-    for stage, icon in STAGES.items():
-        # Each stands near what feeds it, so that few lines cross.
-        own = [job for job in found if job.stage == stage]
-        own.sort(key=lambda job: min((rows[name] for name in job.upstream if name in rows), default=len(jobs)))
-        names = [job.name for job in own]
-        rows |= {name: row for row, name in enumerate(names)}
+    for stage, names in _arranged(roster, visit.text("q"), visit.choice("status", STATUSES)).items():
         start = visit.number(stage)
         if start is None and selected in names:
-            start = rows[selected] // board.ROWS * board.ROWS
-        columns.append(Column(stage, stage.capitalize(), icon, window(names, start, board.ROWS)))
+            start = names.index(selected) // board.ROWS * board.ROWS
+        columns.append(Column(stage, stage.capitalize(), STAGES[stage], window(names, start, board.ROWS)))
     shown = [name for column in columns for name in column.names.items]
-    links = [(source, name) for name in shown for source in jobs[name].sketch.upstream]
-    return columns, links + [(name, reader) for name in shown for reader in readers[name]]
+    links = [(source, name) for name in shown for source in roster.upstream[name]]
+    return columns, links + [(name, reader) for name in shown for reader in roster.downstream[name]]
 
 
-def _flow(visit: Visit, jobs: Jobs, readers: dict[str, list[str]], selected: str) -> tuple[list[Column], Links]:
+@lru_cache(maxsize=8)
+def _arranged(roster: Roster, text: str, status: str) -> dict[str, list[str]]:
+    """The jobs that match, by stage. Each stands near what feeds it, so that few lines cross."""
+    jobs = roster.jobs.values()
+    found = [job.sketch for job in jobs if (not status or STATUSES[status](job)) and job.sketch.matches(text)]
+    columns = {}
+    rows: dict[str, int] = {}
+    for stage in STAGES:
+        own = [job for job in found if job.stage == stage]
+        own.sort(key=lambda job: min((rows[name] for name in job.upstream if name in rows), default=len(jobs)))
+        columns[stage] = [job.name for job in own]
+        rows |= {name: row for row, name in enumerate(columns[stage])}
+    return columns
+
+
+def _flow(visit: Visit, roster: Roster, selected: str) -> tuple[list[Column], Links]:
+    jobs, readers = roster.jobs, roster.downstream
     job = jobs[selected].sketch
     sources = [name for name in job.upstream if name in jobs]
     tables = [TABLE + table for table in job.outline.writes]

@@ -1,7 +1,7 @@
 """The Runs page: today's figures, the list, and the open run."""
 
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import timedelta
 
 from django.http import HttpResponse
 
@@ -10,12 +10,12 @@ from tidemill.actions.definitions import find_item, save_definition
 from tidemill.core.clock import midnight
 from tidemill.core.errors import BadInput
 from tidemill.core.outline import Facet
-from tidemill.core.states import Status
 from tidemill.store.models import Job, Run, User
 from tidemill.store.queries import history
-from tidemill.store.queries.glances import all_with_history
+from tidemill.store.queries.finding import Search, search_runs, tags_in_use
+from tidemill.store.queries.glances import roster_of
 from tidemill.store.queries.logs import attempt_log
-from tidemill.store.queries.runs import describe_runs
+from tidemill.store.queries.runs import describe_runs, runs_by_id
 from tidemill.web.logs import view_log
 from tidemill.web.views.run import run_panel
 from tidemill.web.visit import Visit, action, page, whole_number
@@ -46,11 +46,11 @@ class Today:
 @page
 def runs(visit: Visit) -> HttpResponse:
     search, before, after = _search(visit), visit.number("before"), visit.number("after")
-    ids = history.search_runs(search, ROWS + 1, before, after)
+    ids = search_runs(search, ROWS + 1, before, after)
     if after is not None and len(ids) <= ROWS:  # back at the newest
-        after, ids = None, history.search_runs(search, ROWS + 1)
+        after, ids = None, search_runs(search, ROWS + 1)
     shown = ids[:ROWS] if after is None else ids[1:]
-    rows = list(Run.objects.filter(id__in=shown).select_related("job", "requested_by").order_by("-id"))
+    rows = runs_by_id(shown)
     names = {workspace.id: workspace.name for workspace in visit.family}
     panel, log = None, None
     chosen = Run.objects.filter(id=visit.number("run") or 0, job__deleted=False).first()
@@ -58,7 +58,7 @@ def runs(visit: Visit) -> HttpResponse:
         panel = run_panel(visit, chosen)
         if panel.step and panel.step.attempts:
             log = view_log(attempt_log(chosen, panel.step, panel.step.attempts), LOG_LINES)
-    options = {facet: history.tags_in_use(search.workspaces, facet) for facet in FACETS}
+    options = {facet: tags_in_use(search.workspaces, facet) for facet in FACETS}
     options["type"] += [MODEL_RUN] if Job.objects.filter(workspace__in=search.workspaces, ad_hoc=True).exists() else []
     return visit.render(
         "runs/page.html",
@@ -84,7 +84,7 @@ def runs(visit: Visit) -> HttpResponse:
 def acknowledge_many(visit: Visit) -> HttpResponse:
     """The ticked runs or, with `through`, all that match the filters up to the newest that the user has seen."""
     if through := visit.number("through"):
-        ids = history.search_runs(_search(visit), None, before=through + 1)
+        ids = search_runs(_search(visit), None, before=through + 1)
     elif not (ids := [run for text in visit.request.POST.getlist("run") if (run := whole_number(text))]):
         raise BadInput("Tick the runs to acknowledge.")
     for workspace in visit.family:
@@ -100,8 +100,8 @@ def include_children(visit: Visit) -> HttpResponse:
     return visit.back()
 
 
-def _search(visit: Visit) -> history.Search:
-    search = history.Search([workspace.id for workspace in visit.family])
+def _search(visit: Visit) -> Search:
+    search = Search([workspace.id for workspace in visit.family])
     search.under_way, search.to_review = visit.text("tab") == "running", visit.text("tab") == "failed"
     search.status, search.user = visit.choice("status", STATUSES), visit.number("user")
     first, last = visit.day("from"), visit.day("to")
@@ -111,7 +111,7 @@ def _search(visit: Visit) -> history.Search:
     model_runs = search.tags.get("type") == MODEL_RUN
     if not (model_runs or any(map(visit.text, ("job", "stage", "q")))):
         return search
-    chosen = jobs = [job.sketch for workspace in visit.family for job in all_with_history(workspace)]
+    chosen = jobs = [job.sketch for workspace in visit.family for job in roster_of(workspace).with_history]
     if model_runs:
         del search.tags["type"]
         chosen = [job for job in chosen if job.ad_hoc]
@@ -131,16 +131,14 @@ def _today(visit: Visit, workspaces: list[int]) -> Today:
     clock = visit.clock
     yesterday, today, tomorrow = (midnight(clock.today + days * DAY, clock.zone) for days in (-1, 0, 1))
     same_time = clock.local(clock.now) - DAY
-
-    def count(since: datetime, until: datetime, status: Status = Status.SUCCEEDED) -> int:
-        return history.count_ended(workspaces, since, until, status)
-
+    so_far = history.count_succeeded(workspaces, yesterday, same_time)
+    failed, acknowledged = history.count_failed(workspaces, today, tomorrow)
     return Today(
-        succeeded=count(today, tomorrow),
-        yesterday_so_far=(so_far := count(yesterday, same_time)),
-        yesterday=so_far + count(same_time, today),
-        failed=count(today, tomorrow, Status.FAILED),
-        acknowledged=history.count_acknowledged(workspaces, today),
+        succeeded=history.count_succeeded(workspaces, today, tomorrow),
+        yesterday_so_far=so_far,
+        yesterday=so_far + history.count_succeeded(workspaces, same_time, today),
+        failed=failed,
+        acknowledged=acknowledged,
         under_way=history.count_under_way(workspaces),
         doing=sorted(history.steps_under_way(workspaces).items(), key=lambda each: (-each[1], each[0])),
     )

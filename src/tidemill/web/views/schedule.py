@@ -12,7 +12,7 @@ from django.http import HttpResponse
 
 from tidemill.core.forecast.changes import Expected
 from tidemill.core.states import JobState, Status, Trigger
-from tidemill.store.queries.glances import Glance, all_with_history, defined
+from tidemill.store.queries.glances import Glance, roster_of
 from tidemill.store.queries.history import Bar, runs_ended, runs_under_way
 from tidemill.store.queries.upcoming import Upcoming, upcoming
 from tidemill.web.clock import Clock
@@ -78,8 +78,8 @@ def schedule(visit: Visit) -> HttpResponse:
     day = clock.today if ahead else visit.day("day") or clock.today
     span = Span.ahead(clock) if ahead else Span.of_day(clock, day)
 
-    everything, under_way = all_with_history(visit.workspace), runs_under_way(visit.workspace.id)
-    jobs = defined(everything)
+    roster, under_way = roster_of(visit.workspace), runs_under_way(visit.workspace.id)
+    everything, jobs = roster.with_history, roster.jobs
     coming = upcoming(jobs, {bar.job for bar in under_way}, visit.workspace.limits, clock.now, span.start, span.end)
     lanes = _lanes(visit, everything, coming)
     if chosen := next((lane for lane in lanes if agenda and lane.name == visit.text("lane")), None):

@@ -9,7 +9,6 @@ from tidemill import cluster
 from tidemill.actions import workspaces
 from tidemill.actions.definitions import find_item
 from tidemill.actions.hosts import list_hosts
-from tidemill.actions.usage import used_by_job
 from tidemill.core.clock import month_of
 from tidemill.core.errors import BadInput
 from tidemill.spec.workspace import GRIDS, Settings
@@ -18,6 +17,7 @@ from tidemill.store.models import Role
 from tidemill.store.queries.alerts import list_alerts
 from tidemill.store.queries.connections import describe_connections
 from tidemill.store.queries.glances import glance_at
+from tidemill.store.queries.usage import used_by_job
 from tidemill.web.clock import zones
 from tidemill.web.forms import Form, Hint
 from tidemill.web.guide import guide_key

@@ -39,7 +39,7 @@ def sql(visit: Visit) -> HttpResponse:
         try:
             tables = tables_of(visit, connection)
         except TidemillError as error:
-            trouble = runtime.mask(str(error))
+            trouble = str(error)
     return visit.render(
         "sql/page.html",
         connections=offered if visit.can_change else [WAREHOUSE],

@@ -8,7 +8,7 @@ from django.shortcuts import render
 from tidemill.actions.definitions import find_item, save_definition
 from tidemill.core.errors import Conflict
 from tidemill.store.models import Role
-from tidemill.store.queries.glances import glance_at
+from tidemill.store.queries.glances import roster_of
 from tidemill.store.queries.jobs import find_job
 from tidemill.web.clock import zones
 from tidemill.web.visit import Visit, action, page
@@ -17,7 +17,7 @@ from tidemill.web.when import STARTS, When
 
 def picker(visit: Visit, when: When, job: str = "") -> dict[str, Any]:
     """What when.html needs. `job` is the one being edited, which cannot run after itself."""
-    others = {name: glance.sketch.title for name, glance in glance_at(visit.workspace).items() if name != job}
+    others = {name: title for name, title in roster_of(visit.workspace).titles.items() if name != job}
     names = sorted(zone for zone in zones() if "/" in zone or zone in ("UTC", when.timezone))
     return {"when": when, "job": job, "others": others, "zones": names, "starts": STARTS}
 

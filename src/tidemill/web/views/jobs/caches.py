@@ -4,7 +4,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from tidemill.actions.trials import last_built
+from tidemill.actions.caches import last_built
 from tidemill.core.errors import TidemillError
 from tidemill.spec.models import Cache, Model
 from tidemill.web.views.jobs.work import try_query

@@ -42,7 +42,7 @@ def jobs(visit: Visit) -> HttpResponse:
         and kind in ("", job.outline.type)
     ]
     places = window(found, visit.number("start"), ROWS)
-    rows = describe_jobs(visit.workspace, jobs_of(visit.workspace).filter(id__in=[job.id for job in places.items]))
+    rows = describe_jobs(visit.workspace, [job.id for job in places.items])
     return visit.render("jobs/list.html", jobs=everything, rows=rows, places=places, offered=offered)
 
 

@@ -19,6 +19,7 @@ from tidemill.spec.sync import Sync
 from tidemill.store.definitions import Item
 from tidemill.store.queries.jobs import jobs_of
 from tidemill.web.forms import ROOT, Form, Hint
+from tidemill.web.samples import select_all
 from tidemill.web.views.jobs import work
 from tidemill.web.views.jobs.caches import cache_standing
 from tidemill.web.views.when import picker
@@ -140,7 +141,7 @@ def _form(visit: Visit, models: dict[str, Model]) -> Form:
     else:
         for key in ("index", "deliver"):
             if not posted.get(f"{ROOT}.{key}.query", stored[key].get("query")):
-                posted[f"{ROOT}.{key}.query"] = "select * from {}.{}".format(*map(_quoted, name.split(".")))
+                posted[f"{ROOT}.{key}.query"] = select_all(name)
     # Each model has its own cache, so what was said of another's is dropped.
     if posted.get("for_model", name) != name:
         for key in [key for key in posted if key.startswith((f"{ROOT}.cache.", f"{ROOT}.refresh.", f"{ROOT}.way"))]:
@@ -166,10 +167,6 @@ def _form(visit: Visit, models: dict[str, Model]) -> Form:
 
 def _cache_stamp(model: Model | None) -> str:
     return Item(model.cache.written()).stamp if model and model.cache else ""
-
-
-def _quoted(word: str) -> str:
-    return word if word.isidentifier() else f'"{word}"'
 
 
 def _key(form: Form) -> str:

@@ -8,10 +8,10 @@ from django.http import HttpResponse
 from tidemill.core.errors import NotFound
 from tidemill.spec.steps import step_kinds
 from tidemill.store.models import Job, Run
-from tidemill.store.queries.glances import glance_at
-from tidemill.store.queries.jobs import describe_jobs, find_job
+from tidemill.store.queries.glances import roster_of
+from tidemill.store.queries.jobs import describe_job, find_job
 from tidemill.store.queries.logs import attempt_log
-from tidemill.store.queries.runs import StepInfo, describe_run, find_run, list_runs
+from tidemill.store.queries.runs import StepInfo, describe_run, find_run, list_runs, planned_steps
 from tidemill.web.layout import lay_out
 from tidemill.web.logs import view_log
 from tidemill.web.paging import window
@@ -25,7 +25,8 @@ RUNS, LISTED, DRAWN, LINES = 30, 100, 500, 200
 
 def heading(visit: Visit, row: Job) -> dict[str, Any]:
     """What jobs/frame.html needs."""
-    return {"row": row, "job": describe_jobs(visit.workspace, [row])[0], "jobs": glance_at(visit.workspace)}
+    roster, job = roster_of(visit.workspace), describe_job(visit.workspace, row)
+    return {"row": row, "job": job, "jobs": roster.jobs, "feeds": roster.downstream.get(row.name, [])}
 
 
 @form_page
@@ -34,7 +35,7 @@ def job(visit: Visit, name: str) -> HttpResponse:
     recent = list_runs(visit.workspace, row, limit=RUNS)
     run = _chosen(visit, row) or next((each for each in recent if each.started), None)
     ran = {step.name: step for step in describe_run(run).steps} if run else {}
-    steps = _planned(row)
+    steps = {step.name: step for step in planned_steps(row.current.plan)}
     # A run that was asked for is drawn as it was, which may not be as the job is now.
     former = bool(visit.number("run") and ran and _needs(ran) != _needs(steps))
     steps = ran if former else steps
@@ -80,14 +81,6 @@ def _chosen(visit: Visit, row: Job) -> Run | None:
     if (run := find_run(visit.workspace, number)).job_id != row.id:
         raise NotFound(f"Run {number} is not a run of {row.name}.")
     return run
-
-
-def _planned(row: Job) -> dict[str, StepInfo]:
-    steps = row.current.plan.steps
-    return {
-        step.name: StepInfo(step.name, step.kind, step.summary, index, needs=[steps[need].name for need in step.needs])
-        for index, step in enumerate(steps)
-    }
 
 
 def _needs(steps: dict[str, StepInfo]) -> dict[str, list[str]]:

@@ -67,7 +67,7 @@ def history(visit: Visit, name: str) -> HttpResponse:
         "jobs/history.html",
         **heading(visit, row),
         runs=runs,
-        took={run.id: run.ended - run.started for run in runs if run.started and run.ended},
+        took={run.id: run.ended - run.timed_from for run in runs if run.timed_from and run.ended},
         counts={run.id: run.rows for run in runs if run.rows is not None},
         older=runs[-1].id if found[RUNS:] else None,
     )

@@ -11,7 +11,3 @@ if (!document.cookie.split("; ").includes(cookie)) {
   document.cookie = `${cookie}; path=/; max-age=31536000; samesite=lax`;
   if (document.getElementById("app").dataset.poll) refresh();
 }
-
-document.addEventListener("htmx:config:request", ({ detail }) => {
-  detail.ctx.request.headers["X-CSRFToken"] = document.forms.act.csrfmiddlewaretoken.value;
-});
