@@ -14,7 +14,7 @@ _sessions = {}
 
 @contextmanager
 def chromium():
-    program = find_program("chromium", "chromium")
+    program = find_program("chromium-headless-shell", "chromium-headless-shell")
     with sync_playwright() as playwright, playwright.chromium.launch(executable_path=program) as browser:
         yield browser
 
