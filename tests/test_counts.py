@@ -4,11 +4,13 @@ import json
 import re
 import subprocess
 import sys
+from datetime import UTC, datetime
 from pathlib import Path
 
 import pytest
 
 from tests.support.project import PASSWORD
+from tests.web.history import record
 
 PAGES = [
     *(
@@ -17,6 +19,7 @@ PAGES = [
     ),
     *(f"/api/v1/workspaces/main/{path}" for path in ("jobs", "runs", "runs/1")),
 ]
+CALLS_FOR_A_JOB = {"/w/main/schedule": 70, "/api/v1/workspaces/main/jobs": 10}
 
 
 def count(project, *arguments):
@@ -47,18 +50,25 @@ def test_a_quick_command_loads_no_heavy_library(project, command, unwanted):
 
 
 def test_no_page_asks_more_as_jobs_steps_and_runs_grow(project):
-    def queries(size):
-        jobs = [f"job{n}: {{after: job0, steps: {{{chain(1)}}}}}" for n in range(1, size)]
-        project.define(f"jobs: {{job0: {{cron: '0 0 1 1 *', steps: {{{chain(size)}}}}}, {', '.join(jobs)}}}")
-        project("run", "job0")
+    def counts(jobs, steps, runs):
+        others = [f"job{n}: {{after: [{f'job{n - 1}' * (n % 2)}], steps: {{{chain(1)}}}}}" for n in range(1, jobs)]
+        project.define(f"jobs: {{job0: {{cron: '0 0 1 1 *', steps: {{{chain(steps)}}}}}, {', '.join(others)}}}")
+        project("run", "job0", "--only")
+        record(project, "job0", [datetime.now(UTC)] * runs)
         return count(project, "pages", *PAGES)
+
+    def growth(what, before, after):
+        return {page: after[page][what] - before[page][what] for page in PAGES}
 
     project.define("")
     project("user", "add", "owner@example.com", "--role", "owner", "--password-stdin", stdin=f"{PASSWORD}\n")
     project.write("token", project("token", "create", "owner@example.com").stdout.strip())
-    few, many = queries(2), queries(40)
-    assert {page: found for page, found in many.items() if found > few[page]} == {}
-    assert max(many.values()) <= 40, many
+    few, full, many = counts(2, 2, 1), counts(110, 20, 70), counts(310, 20, 70)
+    assert {page: more for page, more in growth("statements", few, many).items() if more > 0} == {}
+    assert max(found["statements"] for found in many.values()) <= 40, many
+    # Once its lists are full, a page does little more for each further job.
+    each = {page: more / 200 for page, more in growth("calls", full, many).items()}
+    assert {page: calls for page, calls in each.items() if calls > CALLS_FOR_A_JOB.get(page, 2)} == {}
 
 
 def test_a_step_in_a_chain_costs_one_commit(project):

@@ -1,12 +1,11 @@
 """Model runs, through the command and the API."""
 
-import json
 import signal
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.support.programs import until
+from tests.support.programs import new_database, until
 
 PROJECT = """
 models:
@@ -17,6 +16,12 @@ jobs:
 """
 FILL = "create schema if not exists raw; create table raw.t as select x as day, 1 as n from generate_series(1, 5) v(x)"
 ENDLESS = "create table endless as select max(hash(i)) from range(1000000000000) r(i)"
+
+
+@pytest.fixture(scope="module")
+def served(module_project, postgres_cluster):
+    module_project.define(f"{PROJECT}connections: {{db: {{kind: postgres, url: '{new_database(postgres_cluster)}'}}}}")
+    return module_project.up()
 
 
 def sql(client, text, **more):
@@ -81,31 +86,29 @@ def test_the_command_leads_when_nobody_does(project):
     assert "cache view sales.daily" in project("show", 2).stdout
 
 
-def test_model_runs_go_side_by_side_and_can_be_cancelled(project):
-    project.define(PROJECT)
-    member, admin = project.up().user("member"), project.user("admin")
+def test_model_runs_go_side_by_side_and_can_be_cancelled(served):
+    member, admin, before = served.user("member"), served.user("admin"), served.get("/runs")
     for text in (FILL, "refresh cache sales.big", "cache view sales.daily", "select 1; checkpoint"):
         assert sql(member, text).status_code == 403
-    assert project.get("/runs") == []
+    assert served.get("/runs") == before
 
     with ThreadPoolExecutor(4) as pool:
         endless = pool.submit(sql, admin, ENDLESS)
-        until(lambda: [run for run in project.get("/runs") if run["status"] == "running"])
+        [running] = until(lambda: served.get("/runs", status="running"))
         builds = [sql(admin, "refresh cache sales.big", wait=False).json()["id"] for _ in range(3)]
-        builds.append(project.trigger("big"))
-        assert [(run["status"], run["rows"]) for run in map(project.ended, builds)] == [("succeeded", 100)] * 4
-        project.post("/runs/1/cancel")
-        assert json.loads(endless.result().text) == {"error": "Run 1 was cancelled."}
+        builds.append(served.trigger("big"))
+        assert [(run["status"], run["rows"]) for run in map(served.ended, builds)] == [("succeeded", 100)] * 4
+        served.post(f"/runs/{running['id']}/cancel")
+        assert endless.result().json() == {"error": f"Run {running['id']} was cancelled."}
     assert sql(member, "select sum(n) as n from sales.big").json() == [{"n": 5_000_000}]
     assert "does not exist" in sql(member, "from endless").json()["error"]
 
 
-def test_only_admins_reach_other_connections(project, postgres_url):
-    project.define(f"connections: {{db: {{kind: postgres, url: '{postgres_url}'}}}}")
-    member, admin = project.up().user("member"), project.user("admin")
+def test_only_admins_reach_other_connections(served):
+    member, admin = served.user("member"), served.user("admin")
     procedure = "create table t (n int); create procedure p() language sql as 'insert into t values (7)'"
     for text in (procedure, "call p()", "vacuum t"):
         sql(admin, text, connection="db").raise_for_status()
     assert sql(admin, "select n from t", connection="db").json() == [{"n": 7}]
     assert sql(member, "select n from t", connection="db").status_code == 403
-    assert [run["title"] for run in project.get("/runs")][:2] == ["Vacuum t", "Call p"]
+    assert [run["title"] for run in served.get("/runs")][:2] == ["Vacuum t", "Call p"]

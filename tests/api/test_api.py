@@ -1,6 +1,8 @@
 import httpx
 import pytest
 
+from tests.support.programs import until
+
 
 @pytest.fixture(scope="module")
 def served(module_project):
@@ -31,7 +33,7 @@ def test_a_member_reads_and_changes_nothing(served):
     run, member = served.trigger("slow"), served.user("member")
     assert [member.get(path).status_code for path in ("/jobs", "/runs", f"/runs/{run}")] == [200] * 3
     assert member.post("/sql", json={"sql": "select 1 as n"}).json() == [{"n": 1}]
-    assert member.post("/sql", json={"sql": "create table t (n int)"}).status_code in (400, 403)
+    assert member.post("/sql", json={"sql": "create table t (n int)"}).status_code == 403
     for path in (
         "/jobs/quick/runs",
         "/jobs/quick/pause",
@@ -58,8 +60,7 @@ def test_runs_come_in_pages_newest_first(served):
 
 def test_starts_collapse_into_one_follow_up(served):
     first = served.trigger("slow")
-    while served.get(f"/runs/{first}")["status"] == "pending":
-        pass
+    until(lambda: served.get(f"/runs/{first}")["status"] == "running")
     follow_ups = {served.trigger("slow") for _ in range(3)}
     assert len(follow_ups - {first}) == len(follow_ups) == 1
     for run in (*follow_ups, first):

@@ -27,7 +27,10 @@ def test_a_failure_puts_a_delivery_at_risk_at_every_door_and_alerts_early(projec
         [answer] = until(lambda: [each for each in project.get("/forecast") if each["expected"]])
         assert timedelta(0) < datetime.fromisoformat(answer["expected"]) - slot < timedelta(minutes=1)
         assert (datetime.fromisoformat(answer["due"]) - slot, answer["at_risk"]) == (timedelta(minutes=10), False)
-        assert project.json("forecast") == [answer]
+        # The server may have worked its answer out a run earlier, so the estimates can differ a little.
+        [own] = project.json("forecast")
+        assert (own.keys(), own["due"], own["at_risk"]) == (answer.keys(), answer["due"], False)
+        assert timedelta(0) < datetime.fromisoformat(own["expected"]) - slot < timedelta(minutes=1)
         assert project.get(f"/runs/{run['id']}/pace")["render"]["usual_rows"] == 1
         assert project.post("/jobs/report/effect", json={})["deliveries"][0][1]["expected"] is None
         assert project.get("/jobs/load/impact") == {

@@ -16,6 +16,7 @@ jobs:
       c: {shell: "echo c >> ran", needs: b}
   second: {after: first, steps: {it: {shell: "echo second >> ran"}}}
 """
+NAP = "jobs: {job: {timeout: 1m, steps: {nap: {shell: 'until test -e awake; do sleep 0.1; done'}}}}"
 
 
 def test_run_waits_for_what_it_sets_off_unless_told_not_to(project):
@@ -42,6 +43,20 @@ def test_retry_runs_what_failed_in_the_same_run_and_sets_off_its_followers(proje
     assert "Nothing failed" in project("retry", run["id"], status=2).stderr
     project("retry", run["id"], "--step", "c")
     assert project.read("ran").split() == ["a", "b", "c", "second", "c", "second"]
+
+
+def test_no_duration_spans_the_wait_for_a_retry(project):
+    project.define(CHAIN)
+    project("run", "first", status=1)
+    long_ago = "replace({0}, strftime('%Y-', 'now'), '2001-')".format
+    project.state(f"update store_run set started = {long_ago('started')}")
+    project.state(f"update store_step set started = {long_ago('started')}, attempts = {long_ago('attempts')}")
+    project.write("fixed", "")
+    run = project.json("retry", 1)
+    again = step(run, "b")
+    assert (run["started"][:4], again["started"][:4]) == ("2001", "2001")
+    assert (run["timed_from"], again["timed_from"]) == (run["retried"], again["history"][1]["started"])
+    assert re.search(r"(?m)^b +succeeded +2 +2 +[\d.]+ ?m?s\b", project("show", 1).stdout)
 
 
 def test_a_failure_gives_each_cause_and_a_retry_says_that_it_lacks_a_change(project):
@@ -168,7 +183,7 @@ def test_a_job_that_leaves_the_files_is_cancelled_and_keeps_its_history_until_de
     assert "begun" in project("logs", run).stdout
     project("delete", "job")
     assert project.json("runs") == []
-    assert not list((project.folder / ".tidemill" / "jobs").rglob("*.log"))
+    until(lambda: not any(files for _, _, files in os.walk(project.folder / ".tidemill" / "jobs")))  # `up` may be at it
 
 
 def test_an_empty_project_has_no_jobs_and_shows_the_tables_of_every_schema(project):
@@ -218,11 +233,17 @@ def test_next_needs_no_project(project):
     assert list(project.folder.iterdir()) == []
 
 
-def test_progress_is_live_on_a_terminal_and_plain_in_a_pipe(project):
-    project.define("jobs: {job: {steps: {nap: {shell: 'sleep 2'}}}}")
-    piped = project("run", "job").stderr
-    assert "\x1b" not in piped
-    assert re.search(r"nap running.*\n.*nap succeeded", piped)
+def test_progress_is_plain_in_a_pipe(project):
+    project.define(NAP)
+    command = project.start("run", "job")
+    before = next(line for line in command.stderr if "nap running" in line)
+    project.write("awake", "")
+    after = command.stderr.read()
+    assert (command.wait(), "nap succeeded" in after, "\x1b" in before + after) == (0, True, False)
+
+
+def test_progress_is_live_on_a_terminal(project):
+    project.define(NAP)
     ours, theirs = pty.openpty()
     project.env["TERM"] = "xterm"
     command = project.start("run", "job", stderr=theirs)
@@ -230,10 +251,9 @@ def test_progress_is_live_on_a_terminal_and_plain_in_a_pipe(project):
     shown = b""
     with suppress(OSError), os.fdopen(ours, "rb", buffering=0) as terminal:
         while chunk := terminal.read(4096):
-            shown += chunk
-    assert command.wait() == 0
-    assert shown.count(b"nap running") > 1
-    assert b"\x1b[2K" in shown
+            if (shown := shown + chunk).count(b"nap running") > 1:
+                project.write("awake", "")
+    assert (command.wait(), b"\x1b[2K" in shown) == (0, True)
 
 
 def test_retry_takes_in_a_mended_connection(project):

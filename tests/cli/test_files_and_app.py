@@ -30,13 +30,16 @@ jobs:
 """
 
 
-@pytest.fixture
-def served(project):
+def serve(project):
     project.define(FILES)
     project.write("models/m/top.sql", "select *\nfrom m.base\n")
     project.write(".env", "ADS_TOKEN=tok-en-1234")
-    project.up("--no-watch").user()
-    return project
+    return project.up("--no-watch")
+
+
+@pytest.fixture(scope="module")
+def served(module_project):
+    return serve(module_project)
 
 
 def edit(project, path, role="owner", /, **changes):
@@ -58,7 +61,8 @@ def test_export_then_apply_changes_nothing_and_holds_no_secret(served):
     assert served("export").stdout == text
 
 
-def test_apply_keeps_the_app_s_edits_and_refuses_when_both_sides_have_changed(served):
+def test_apply_keeps_the_app_s_edits_and_refuses_when_both_sides_have_changed(project):
+    served = serve(project)
     edit(served, "jobs/load", cron="5 * * * *").raise_for_status()
     served.user().put(
         "/definitions/jobs/extra", json={"definition": {"after": "find", "cache": "m.base"}}

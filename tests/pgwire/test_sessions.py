@@ -1,6 +1,6 @@
 """Who gets in, what they may do, and how work is stopped."""
 
-import threading
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack
 
 import psutil
@@ -97,9 +97,11 @@ def test_errors_give_the_line_and_leave_the_session_usable(served):
 @pytest.mark.parametrize(("role", "sql"), [("member", ENDLESS), ("admin", f"create table never as {ENDLESS}")])
 def test_cancel(served, role, sql):
     with served.connect(role) as db:
-        threading.Timer(0.5, db.cancel_safe).start()
-        with pytest.raises(errors.QueryCanceled):
-            db.execute(sql)
+        with ThreadPoolExecutor() as threads:
+            query = threads.submit(db.execute, sql)
+            while not wait([query], 0.3).done:  # one that comes before the query is lost, as in PostgreSQL
+                db.cancel_safe()
+        assert isinstance(query.exception(), errors.QueryCanceled)
         assert db.execute("select 1").fetchone() == (1,)
     assert role == "member" or served.project.get("/runs")[0]["status"] == "cancelled"
 

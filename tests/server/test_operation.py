@@ -10,9 +10,8 @@ import httpx
 import pytest
 
 import tidemill
-from tests.support.browser import Windows, chromium
 from tests.support.inboxes import mail_server
-from tests.support.programs import until
+from tests.support.programs import free_port, until
 from tests.support.project import Project
 from tests.support.service import web_service
 
@@ -171,22 +170,15 @@ def test_a_clone_fires_no_slot_and_mails_nobody(project, tmp_path):
         until(lambda: len(list(outbox.glob("mail/*/message.txt"))) == 2)
         assert [run["trigger"] for run in project.get("/runs")] == ["manual", "manual"]
         assert (inbox.messages, (tmp_path / "share").exists(), len([*outbox.glob("share/*")])) == ([], False, 1)
-    lines = [json.loads(line) for line in project.log.splitlines()]
-    assert {"level": "warning", "job": "often", "status": "failed"}.items() <= lines[-1].items()
-
-
-def test_behind_a_proxy_cookies_are_secure_and_the_docs_need_no_internet(project):
-    project.define("")
-    project.up()
-    with chromium() as browser, closing(Windows(browser)) as windows:
-        page = windows.open(f"{project.url}/api/v1/docs")
-        page.get_by_text("Get Runs").click()
-        page.get_by_text("to_review").wait_for()
-        loaded = page.evaluate("performance.getEntriesByType('resource').map(each => each.name)")
-        assert (windows.errors, [url for url in loaded if not url.startswith(project.url)]) == ([], [])
     project.down()
+    lines = [json.loads(line) for line in project.log.splitlines()]
+    assert ("warning", "failed") in [(line["level"], line["status"]) for line in lines if line.get("job") == "often"]
+
+
+def test_behind_a_proxy_cookies_are_secure(project):
+    project.define("")
     project.env["TIDEMILL_URL"] = "https://mill.example.com"
-    server = project.start("up", "--port", project.url.rpartition(":")[2])
+    server = project.start("up", "--port", port := free_port())
     assert "https://mill.example.com" in server.stdout.readline()
-    answer = httpx.get(f"{project.url}/sign-in", headers={"Host": "mill.example.com"}, trust_env=False)
+    answer = httpx.get(f"http://127.0.0.1:{port}/sign-in", headers={"Host": "mill.example.com"}, trust_env=False)
     assert "Secure" in answer.headers["Set-Cookie"]

@@ -22,55 +22,62 @@ def state(request):
     return request.param
 
 
-@pytest.fixture
-def shop(project):
+def stock(project):
     project.define(PROJECT)
     project.write(".env", "TOKEN=a-secret-token")
     project.write("drop/people.csv", "id,name\n1,Ada\n")
     return project
 
 
-def test_definitions_keep_their_order_and_history_can_be_searched(shop):
-    shop.up()
-    failed, synced = shop.run("ordered"), shop.run("zebra")
+@pytest.fixture
+def shop(project):
+    return stock(project)
+
+
+@pytest.fixture(scope="module")
+def served(module_project):
+    """Run 1 has failed, and run 2 has synced."""
+    project = stock(module_project).up()
+    assert [project.run(job)["status"] for job in ("ordered", "zebra")] == ["failed", "succeeded"]
+    yield project
+    assert "Traceback" not in project.log, project.log
+
+
+def test_definitions_keep_their_order_and_history_can_be_searched(served):
+    synced, failed = served.get("/runs", before=3)
     assert [step["name"] for step in failed["steps"]] == ["zz", "b", "aaa"]
-    exported = shop("export").stdout
+    exported = served.user().get("/definitions").text
     assert exported.index("zz:") < exported.index("aaa:")
     assert "Ünïcode 🌊" in exported
-    assert [run["id"] for run in shop.get("/runs")] == [synced["id"], failed["id"]]
-    assert [run["id"] for run in shop.get("/runs", status="failed")] == [failed["id"]]
-    assert [extract["table"] for extract in synced["extracts"]] in (["people", "a"], ["a", "people"])
-    assert shop.user().get("/jobs/nul%00").status_code == 404
-    assert shop.user().get(f"/runs/{2**70}").status_code in (404, 422)
-    assert "Traceback" not in shop.log
+    assert [synced["id"], failed["id"]] == [2, 1]
+    assert [run["id"] for run in served.get("/runs", status="failed")] == [failed["id"]]
+    assert [extract["table"] for extract in synced["extracts"]] == ["a", "people"]
+    assert served.user().get("/jobs/nul%00").status_code == 404
+    assert served.user().get(f"/runs/{2**70}").status_code == 404
 
 
-def test_every_page_reads_it(shop):
-    shop.up().run("ordered")
-    shop.run("zebra")
+def test_every_page_reads_it(served):
     filters = ["tab=failed", "tab=running", "job=zebra&status=succeeded", "q=code", "stage=sync", "user=1", "run=1"]
     filters += ["connection=drop", "from=2020-01-01&to=2999-01-01", "before=2", "q=%00"]
     pages = ["", "?job=zebra", "schedule", "schedule?view=agenda", "runs", *(f"runs?{each}" for each in filters)]
     pages += ["runs/1", "runs/2", "extracts/1", "jobs", "jobs/zebra/", "models", "connections", "sql", "search"]
     pages += [f"jobs/zebra/{tab}" for tab in ("history", "settings", "versions", "yaml", "remove")]
     pages += ["settings", *(f"settings/{tab}" for tab in ("budget", "workers", "members", "tokens", "audit"))]
-    with httpx.Client(base_url=shop.url, trust_env=False) as browser:
-        browser.get(re.search(r"/link/\S+", shop("user", "link", "owner@example.com").stdout)[0])
+    with httpx.Client(base_url=served.url, trust_env=False) as browser:
+        browser.get(re.search(r"/link/\S+", served("user", "link", "owner@example.com").stdout)[0])
         answers = {page: browser.get(f"/w/main/{page}") for page in pages}
     assert {page: answer.status_code for page, answer in answers.items()} == dict.fromkeys(pages, 200)
     assert "exited with status 3" in answers["runs?tab=failed"].text
     assert "exited with status 3" not in answers["runs?stage=sync"].text
-    assert 'tidemill_runs_to_review{workspace="main"} 1' in shop.user().get(f"{shop.url}/metrics").text
-    assert "Traceback" not in shop.log
+    assert 'tidemill_runs_to_review{workspace="main"} 1' in served.user().get(f"{served.url}/metrics").text
 
 
-def test_requests_that_race_collapse_into_one_follow_up(shop):
-    shop.up().user()
+def test_requests_that_race_collapse_into_one_follow_up(served):
     with ThreadPoolExecutor(8) as threads:
-        runs = set(threads.map(shop.trigger, ["wait"] * 40))
+        runs = set(threads.map(served.trigger, ["wait"] * 40))
     assert len(runs) <= 2
-    shop.write("go", "")
-    assert {shop.ended(run)["status"] for run in runs} == {"succeeded"}
+    served.write("go", "")
+    assert {served.ended(run)["status"] for run in runs} == {"succeeded"}
 
 
 @pytest.mark.parametrize("state", ["sqlite"])

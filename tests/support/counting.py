@@ -1,8 +1,9 @@
-"""Counts the statements that Tidemill sends to its state. A program of its own, since a process opens one state."""
+"""Counts Tidemill's calls, and its statements to the state. A program of its own, since a process opens one state."""
 
 import json
 import sys
 import time
+from collections import Counter
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -25,6 +26,17 @@ def statements():
         yield seen
 
 
+@contextmanager
+def calls():
+    """Of Python functions, in this thread."""
+    seen = Counter()
+    sys.setprofile(lambda frame, event, _: seen.update([event]))
+    try:
+        yield seen
+    finally:
+        sys.setprofile(None)
+
+
 def pages(home, *addresses):
     from django.test import Client
 
@@ -39,9 +51,9 @@ def pages(home, *addresses):
     counts = {}
     for address in addresses:
         browser.get(address)  # the first visit fills caches
-        with statements() as seen:
+        with statements() as seen, calls() as events:
             assert browser.get(address).status_code == 200, address
-        counts[address] = len(seen)
+        counts[address] = {"statements": len(seen), "calls": events["call"]}
     return counts
 
 

@@ -38,12 +38,11 @@ def test_the_first_owner_starts_with_empty_pages(project, windows):
     windows.refused(403)
 
 
-def test_an_invitation_and_a_forgotten_password(project, windows):
+def test_an_invitation_and_a_forgotten_password(served, windows):
     with mail_server() as box:
-        project.define(f"connections: {{mail: {{kind: smtp, url: '{box.url}', sender: mill@example.com}}}}")
-        page = windows.open(
-            project.up().post("/invitations", json={"email": "bo@example.com", "role": "member"})["link"]
-        )
+        mail = {"kind": "smtp", "url": box.url, "sender": "mill@example.com"}
+        served.user().put("/definitions/connections/mail", json={"definition": mail}).raise_for_status()
+        page = windows.open(served.post("/invitations", json={"email": "bo@example.com", "role": "member"})["link"])
         page.get_by_label("Password").fill(PASSWORD)
         page.get_by_role("button", name="Join").click()
         page.get_by_label("Account: bo@example.com").click()
@@ -59,7 +58,7 @@ def test_an_invitation_and_a_forgotten_password(project, windows):
     expect(page.get_by_role("alert")).to_contain_text("too short")
     page.get_by_label("Password").fill("another long one")
     page.keyboard.press("Enter")
-    expect(page).to_have_url(f"{project.url}/w/main/")
+    expect(page).to_have_url(f"{served.url}/w/main/")
 
 
 def client_of(project, role):
@@ -124,3 +123,11 @@ def test_odd_addresses_get_a_page_that_explains(served):
         assert (answer.status_code, words in answer.text) == (status, True), address
         assert "default-src 'self'" in answer.headers["Content-Security-Policy"]
         assert not re.search(r"<script(?![^>]* src=)", answer.text)
+
+
+def test_the_docs_of_the_api_need_no_internet(served, windows):
+    page = windows.open(f"{served.url}/api/v1/docs")
+    page.get_by_text("Get Runs").click()
+    page.get_by_text("to_review").wait_for()
+    loaded = page.evaluate("performance.getEntriesByType('resource').map(each => each.name)")
+    assert {url.split("/")[2] for url in loaded} == {served.url.removeprefix("http://")}

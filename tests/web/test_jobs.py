@@ -2,7 +2,7 @@
 
 import re
 import sqlite3
-from contextlib import closing
+from contextlib import closing, contextmanager
 from functools import reduce
 from operator import getitem
 
@@ -11,6 +11,8 @@ from playwright.sync_api import expect
 
 from tests.support.browser import next_update
 from tests.support.programs import until
+from tests.web import clicks
+from tests.web.clicks import type_sql
 
 TITLE = """<img src=x> "O'Hara" & 🚀"""
 PROJECT = """
@@ -52,26 +54,24 @@ def rows(project, sql):
     return project.post("/sql", json={"sql": sql})
 
 
-def press(scope, name):
-    """Waits for the answer."""
-    page = getattr(scope, "page", scope)
+@contextmanager
+def answered(page):
+    """Waits until the page shows the answer to what is done in the block."""
     page.evaluate(
-        "() => { window.answered = false;"
-        "document.addEventListener('form:changed', () => window.answered = true, {once: true}) }"
+        "() => { window.answer = new Promise(done => document.addEventListener('form:changed', () => done())) }"
     )
-    scope.get_by_role("button", name=name, exact=True).click()
-    until(lambda: page.evaluate("window.answered"), 20)
+    yield
+    page.evaluate("window.answer")
+
+
+def press(page, name):
+    with answered(page):
+        clicks.press(page, name)
 
 
 def choose(page, label, option):
-    with page.expect_response(lambda response: response.request.method == "POST"):
+    with answered(page):
         page.get_by_label(label, exact=True).select_option(option)
-
-
-def type_sql(page, text):
-    page.locator(".ace_content:visible").first.click()
-    page.keyboard.press("Control+a")
-    page.keyboard.insert_text(text)
 
 
 def create(page, name):

@@ -1,5 +1,7 @@
 """One run: its steps, attempts and logs."""
 
+import re
+
 from playwright.sync_api import expect
 
 PROJECT = """
@@ -72,7 +74,8 @@ def test_orders_and_attempts(served, windows):
     steps = page.locator(".steps b")
     expect(steps).to_have_text(["slow", "last", "first", "second"])
     page.get_by_role("link", name="Actual order").click()
-    expect(steps).to_have_text(["slow", "first", "second", "last"])
+    either = re.compile("slow|first")  # they start together
+    expect(steps).to_have_text([either, either, "second", "last"])
     page.get_by_label("first: succeeded").press("Enter")
     expect(page.locator("#lines")).to_contain_text("better")
     page.get_by_label("Attempt").select_option("Attempt 1: failed")

@@ -1,11 +1,13 @@
 """The Runs page."""
 
+import re
 from datetime import UTC, datetime, time, timedelta
 from zoneinfo import ZoneInfo
 
 from playwright.sync_api import expect
 
 from tests.support.browser import next_update
+from tests.support.routes import visitor
 from tests.web.history import record
 
 PROJECT = """
@@ -133,3 +135,25 @@ def test_running_work_is_live_and_can_be_cancelled(served, windows):
     page.locator("#rows").get_by_role("button", name="Cancel").click()
     expect(page.locator(".empty")).to_contain_text("Nothing is running")
     expect(page.locator("#panel .badge").first).to_have_text("Cancelled")
+
+
+def test_a_filter_finds_runs_however_far_off_they_are(served):
+    def after(status, run):
+        page = owner.get("/w/main/runs", params={"status": status, "after": run})
+        return [int(each) for each in re.findall(r'<tr id="run-(\d+)"', page.text)][::-1]
+
+    def newest(**filters):
+        return [run["id"] for run in served.get("/runs", **filters)][::-1]
+
+    served.run("broken")
+    now, owner = datetime.now(UTC), visitor(served, "owner@example.com")
+    old, between, new = (
+        record(served, "broken", [now] * count, status)
+        for count, status in ((60, "skipped"), (1200, "succeeded"), (60, "skipped"))
+    )
+    assert newest(status="skipped") == new[10:]
+    assert newest(status="skipped", before=new[20]) == old[30:] + new[:20]
+    assert newest(status="succeeded", tag="type=workflow", before=new[0]) == between[-50:]
+    assert newest(status="skipped", tag="type=sync") == []
+    assert after("skipped", old[0]) == old[1:51]
+    assert after("skipped", old[29]) == old[30:] + new[:20]

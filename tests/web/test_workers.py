@@ -1,7 +1,6 @@
 from playwright.sync_api import expect
 
 from tests.support.cluster import WAREHOUSE, Cluster, services
-from tests.support.programs import until
 
 
 def test_settings_shows_each_host_and_its_health_to_admins(windows, tmp_path):
@@ -13,8 +12,6 @@ def test_settings_shows_each_host_and_its_health_to_admins(windows, tmp_path):
         cluster.host("good").work()
         (odd := cluster.host("odd")).write("tasks.py", "")
         odd.work("--queue", "gpu,big", slots=2)
-        until(cluster.leader)
-        page.reload()
         expect(page.locator("#workers tbody tr")).to_contain_text(["Healthy", "Other code"])
         expect(page.locator("#workers tbody tr").last).to_contain_text("gpu, big")
         expect(page.locator("#schedulers")).to_contain_text("Leading")
