@@ -9,13 +9,19 @@ from tests.support.project import PASSWORD
 
 PATIENCE = 30_000
 expect.set_options(timeout=PATIENCE)
+# Each page lives too briefly to repay optimising its scripts, and there is no GPU to draw it.
+THRIFTY = [
+    "--disable-gpu",
+    "--disable-software-rasterizer",
+    "--js-flags=--max-lazy --no-opt --no-maglev --single-threaded",
+]
 _sessions = {}
 
 
 @contextmanager
 def chromium():
     program = find_program("chromium-headless-shell", "chromium-headless-shell")
-    with sync_playwright() as playwright, playwright.chromium.launch(executable_path=program) as browser:
+    with sync_playwright() as playwright, playwright.chromium.launch(executable_path=program, args=THRIFTY) as browser:
         yield browser
 
 

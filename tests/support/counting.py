@@ -1,9 +1,9 @@
 """Counts Tidemill's calls, and its statements to the state. A program of its own, since a process opens one state."""
 
+import cProfile
 import json
 import sys
 import time
-from collections import Counter
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -26,17 +26,6 @@ def statements():
         yield seen
 
 
-@contextmanager
-def calls():
-    """Of Python functions, in this thread."""
-    seen = Counter()
-    sys.setprofile(lambda frame, event, _: seen.update([event]))
-    try:
-        yield seen
-    finally:
-        sys.setprofile(None)
-
-
 def pages(home, *addresses):
     from django.test import Client
 
@@ -51,9 +40,9 @@ def pages(home, *addresses):
     counts = {}
     for address in addresses:
         browser.get(address)  # the first visit fills caches
-        with statements() as seen, calls() as events:
+        with statements() as seen, cProfile.Profile(builtins=False) as profile:
             assert browser.get(address).status_code == 200, address
-        counts[address] = {"statements": len(seen), "calls": events["call"]}
+        counts[address] = {"statements": len(seen), "calls": sum(each.callcount for each in profile.getstats())}
     return counts
 
 
