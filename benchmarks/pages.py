@@ -126,9 +126,9 @@ def main(folder, jobs, runs):
     def tidemill(*arguments, stdin=""):
         return subprocess.check_output([TIDEMILL, "-C", folder, *arguments], text=True, input=stdin).strip()
 
-    if not (folder / "tidemill.yaml").exists():
-        folder.mkdir(exist_ok=True)
-        (folder / "tidemill.yaml").write_text(project_file(jobs))
+    folder.mkdir(exist_ok=True)
+    (folder / "tidemill.yaml").write_text(project_file(jobs))  # a kept one's hours may have come by now
+    if not (folder / ".tidemill").exists():
         tidemill("run", "chatty")
         tidemill("user", "add", EMAIL, "--role", "owner", "--password-stdin", stdin="only for timing\n")
         fill(folder / ".tidemill" / "state.db", runs)
