@@ -18,7 +18,7 @@ from pathlib import Path
 from tempfile import TemporaryFile
 
 LIBRARIES = """
-    asyncio cronsim cryptography.fernet django.contrib.auth django.core.mail django.db.backends.sqlite3.base
+    sqlite3 asyncio cronsim cryptography.fernet django.contrib.auth django.core.mail django.db.backends.sqlite3.base
     django.db.migrations.executor django.forms django.template django.urls dotenv httpx msgspec psutil psycopg pyarrow
     pydantic.fields pydantic.main pydantic.type_adapter pydantic.types rich.console rich.live rich.table ruamel.yaml
     sqlglot.dialects.duckdb sqlglot.dialects.postgres typer
@@ -60,7 +60,9 @@ def _parent():
     """It leaves when this process does."""
     ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
     with theirs:
-        return subprocess.Popen([sys.executable, "-P", __file__], stdin=theirs, env=_at_start(os.environ)), ours
+        return subprocess.Popen(
+            [sys.executable, "-P", "-Wignore:This process", __file__], stdin=theirs, env=_at_start(os.environ)
+        ), ours
 
 
 def _serve():
