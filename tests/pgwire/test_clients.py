@@ -70,6 +70,12 @@ def test_psql(served):
     assert psql(served, columns) == ["day|date", "total|numeric"]
 
 
+def test_what_psql_18_asks_besides(served):
+    keys = "select conname, connoinherit, coninhcount, conperiod from pg_catalog.pg_constraint where contype = 'p'"
+    assert [line.partition("|")[2] for line in psql(served, keys)] == ["f|0|f"]
+    assert psql(served, "select 7 in (select pg_catalog.pg_partition_ancestors('7'))") == ["t"]
+
+
 def test_sqlalchemy_reflects(served):
     reflect(served)
 

@@ -41,6 +41,7 @@ FUNCTIONS = {
     "obj_description": "(select _text from _comments where _oid = {0} and _column = 0)",
     "col_description": "(select _text from _comments where _oid = {0} and _column = {1})",
     "_pg_expandarray": "unnest(list_transform({0}, lambda _x, _n: struct_pack(x := _x, n := _n)))",
+    "pg_partition_ancestors": "({0})::bigint",
     "array_upper": "len({0})",
     "array_lower": "1",
     "json_build_object": "json_object({all})",

@@ -93,7 +93,8 @@ pg_constraint as (
     select _oid as oid, _name as conname, _schema as connamespace, _kind as contype, _table as conrelid, 0 as contypid,
         case when _kind = 'c' then 0 else _oid end as conindid, 0 as conparentid, 0 as confrelid, _columns as conkey,
         null::smallint[] as confkey, false as condeferrable, false as condeferred, true as convalidated,
-        true as conislocal, 'a' as confupdtype, 'a' as confdeltype, 's' as confmatchtype
+        true as conislocal, 0 as coninhcount, false as connoinherit, false as conperiod, true as conenforced,
+        'a' as confupdtype, 'a' as confdeltype, 's' as confmatchtype
     from _keys
 );
 
