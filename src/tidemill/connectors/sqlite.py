@@ -66,7 +66,11 @@ class SqliteSource(DatabaseSource):
         if not self._path.is_file():
             raise TidemillError(f"'{self.name}' has no file at {self._written}. Check its path.")
         session = sqlite3.connect(
-            f"{self._path.as_uri()}?mode=ro", BUSY_SECONDS, uri=True, isolation_level=None, check_same_thread=False
+            f"{self._path.as_uri()}?mode=ro",
+            timeout=BUSY_SECONDS,
+            uri=True,
+            isolation_level=None,
+            check_same_thread=False,
         )
         session.execute("begin")
         return session

@@ -10,7 +10,7 @@ import msgspec
 
 from tidemill.connectors.files.layout import MAX_ROW
 from tidemill.connectors.reading.envelope import ITSELF, split
-from tidemill.connectors.reading.records import MAX_DEPTH, decoder
+from tidemill.connectors.reading.records import decoder
 from tidemill.core.errors import TidemillError
 
 MAX_DOCUMENT = 512 << 20
@@ -18,21 +18,18 @@ PAGE_BYTES, PAGE_RECORDS = 1 << 20, 1000
 
 
 def pages(path: Path, name: str, records: str | None, table: str, start: int, end: int) -> Iterator[list[Any]]:
-    try:
-        with path.open("rb") as file:
-            first = len(codecs.BOM_UTF8) if file.read(3) == codecs.BOM_UTF8 else 0
-            file.seek(first)
-            named = re.search(r"\.(jsonl|ndjson)(\.gz)?$", name.lower()) and not file.peek().lstrip().startswith(b"[")
-            by_lines = _is_lines(file) or named
-            file.seek(max(first, start) if by_lines else first)
-            if by_lines:
-                yield from _lines(file, end, records)
-            elif end > MAX_DOCUMENT:
-                raise TidemillError(f"A JSON document may have {MAX_DOCUMENT >> 20} MB. Save it as JSON Lines.")
-            elif data := file.read().rstrip():
-                yield from _document(data, records, table)
-    except RecursionError:
-        raise TidemillError(f"Its values are nested over {MAX_DEPTH} levels deep. Check the brackets.") from None
+    with path.open("rb") as file:
+        first = len(codecs.BOM_UTF8) if file.read(3) == codecs.BOM_UTF8 else 0
+        file.seek(first)
+        named = re.search(r"\.(jsonl|ndjson)(\.gz)?$", name.lower()) and not file.peek().lstrip().startswith(b"[")
+        by_lines = _is_lines(file) or named
+        file.seek(max(first, start) if by_lines else first)
+        if by_lines:
+            yield from _lines(file, end, records)
+        elif end > MAX_DOCUMENT:
+            raise TidemillError(f"A JSON document may have {MAX_DOCUMENT >> 20} MB. Save it as JSON Lines.")
+        elif data := file.read().rstrip():
+            yield from _document(data, records, table)
 
 
 def _is_lines(file: IO[bytes]) -> bool:

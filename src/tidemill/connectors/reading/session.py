@@ -78,7 +78,11 @@ class Session:
     def record_batches(self, pages: Iterable[list[Any]]) -> Batches:
         """From pages of JSON records, which are decoded or `msgspec.Raw`."""
         self.fetch.sparse = True
-        return self.batches(map(self._record_chunk, self._gathered(pages)), steady=False)
+        try:
+            yield from self.batches(map(self._record_chunk, self._gathered(pages)), steady=False)
+        except RecursionError:
+            problem = f"Its values are nested over {records.MAX_DEPTH} levels deep. Check the brackets."
+            raise TidemillError(problem) from None
 
     def _gathered(self, pages: Iterable[list[Any]]) -> Iterator[bytes]:
         gathered: list[bytes] = []
