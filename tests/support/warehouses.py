@@ -1,9 +1,28 @@
 """A project whose warehouse is each engine in turn."""
 
 import json
-from contextlib import closing
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
 
 from tidemill.warehouse.arrow import rows
+
+
+@contextmanager
+def interrupting(warehouse):
+    """Again and again, since a cancel that falls between two statements is lost."""
+    over = threading.Event()
+
+    def interrupt():
+        while not over.wait(0.5):
+            warehouse.interrupt()
+
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(interrupt)
+        try:
+            yield
+        finally:
+            over.set()
 
 
 class Shop:

@@ -5,7 +5,6 @@ That file runs these same tests, so that all which need Spark's server are in on
 
 import subprocess
 import sys
-import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, date, datetime, timedelta
@@ -19,6 +18,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from tests.support.programs import until
+from tests.support.warehouses import interrupting
 from tidemill.core.errors import BadInput, Forbidden, TidemillError
 from tidemill.warehouse.arrow import rows
 from tidemill.warehouse.protocol import SqlError, Table
@@ -193,8 +193,7 @@ def test_writers_of_one_table_take_turns(shop):
 
 def test_an_interrupt_or_a_time_limit_stops_a_query_and_the_session_goes_on(warehouse, shop):
     for work in (warehouse.read, warehouse.script):
-        threading.Timer(0.5, warehouse.interrupt).start()
-        with pytest.raises(SqlError, match="cancelled"):
+        with interrupting(warehouse), pytest.raises(SqlError, match="cancelled"):
             work(slow(shop))
     warehouse.limit_reads(timedelta(seconds=0.3))
     with pytest.raises(SqlError, match="time limit"):

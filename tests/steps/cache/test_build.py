@@ -8,7 +8,7 @@ import psycopg
 import pytest
 
 from tests.support.programs import until
-from tests.support.warehouses import Shop
+from tests.support.warehouses import Shop, interrupting
 from tidemill.core.errors import TidemillError
 from tidemill.steps.cache.checks import Checker
 from tidemill.warehouse.protocol import SqlError, Table
@@ -75,19 +75,8 @@ def test_an_error_has_the_line_of_the_model_that_it_is_in(shop):
 
 
 def cancelled(checker, *arguments, run=Checker.run):
-    """Again and again, since a cancel that falls between two statements is lost."""
-    over = threading.Event()
-
-    def cancel():
-        while not over.wait(0.2):
-            checker._warehouse.interrupt()
-
-    with ThreadPoolExecutor(1) as pool:
-        pool.submit(cancel)
-        try:
-            run(checker, *arguments)
-        finally:
-            over.set()
+    with interrupting(checker._warehouse):
+        run(checker, *arguments)
 
 
 def test_readers_see_a_whole_table_through_refreshes_failures_and_cancels(shop, monkeypatch):
