@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.warm import fork_servers
+from tests.support.forks import fork_servers
 
 
 @pytest.fixture(autouse=True)

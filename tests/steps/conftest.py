@@ -1,8 +1,8 @@
 import psycopg
 import pytest
 
+from tests.support.forks import fork_servers
 from tests.support.programs import new_database
-from tests.support.warm import fork_servers
 
 
 @pytest.fixture(autouse=True)
