@@ -3,6 +3,7 @@
 import cProfile
 import json
 import sys
+import threading
 import time
 from contextlib import contextmanager
 from pathlib import Path
@@ -40,10 +41,18 @@ def pages(home, *addresses):
     counts = {}
     for address in addresses:
         browser.get(address)  # the first visit fills caches
-        with statements() as seen, cProfile.Profile(builtins=False) as profile:
-            assert browser.get(address).status_code == 200, address
-        counts[address] = {"statements": len(seen), "calls": sum(each.callcount for each in profile.getstats())}
+        # Some of those last only until the minute turns, which cannot spoil both visits.
+        counts[address] = min((visit(browser, address) for _ in range(2)), key=lambda found: found["calls"])
     return counts
+
+
+def visit(browser, address):
+    for thread in threading.enumerate():  # since Python 3.12 the profiler would count their calls too
+        if thread.name in ("forecast", "day ahead"):
+            thread.join()
+    with statements() as seen, cProfile.Profile(builtins=False) as profile:
+        assert browser.get(address).status_code == 200, address
+    return {"statements": len(seen), "calls": sum(each.callcount for each in profile.getstats())}
 
 
 def run(home, job):
