@@ -3,6 +3,7 @@ import signal
 import subprocess
 from datetime import UTC, datetime, timedelta
 
+import psutil
 import pytest
 
 from tests.support.chaos import Chaos
@@ -84,7 +85,7 @@ def test_workers_come_back_after_their_parent_is_killed(project):
     project.define(SLOW)
     run = project.up().trigger("slow")
     pid = until(lambda: project.read("pid"))
-    [nursery] = [p for p in project.processes() if p.ppid() == project.server.pid]
+    [nursery] = psutil.Process(project.server.pid).children()
     nursery.kill()
     assert project.ended(run)["cause"] == "interrupted"
     until(lambda: not is_alive(pid), seconds=5)
@@ -100,7 +101,7 @@ def test_workers_for_data_share_a_parent_and_come_back_after_it_is_killed(projec
     )
     run = project.up().trigger("slow")
     until(lambda: [each["status"] for each in project.get(f"/runs/{run}")["steps"]] == ["running"] * 2)
-    [nursery] = [p for p in project.processes() if p.ppid() == project.server.pid]
+    [nursery] = psutil.Process(project.server.pid).children()
     [(parent, workers)] = [(child, found) for child in nursery.children() if (found := child.children())]
     assert len(workers) == 2
     parent.kill()

@@ -262,7 +262,7 @@ def test_each_attempt_keeps_its_log(served):
 def test_cancel_stops_a_warehouse_query_and_rolls_it_back(served):
     served.post("/sql", json={"sql": "select 1"})
     run = served.trigger("runaway")
-    [server] = [process for process in served.processes() if "tidemill.warehouse.server" in process.cmdline()]
+    [server] = served.processes("tidemill.warehouse.server")
     before = server.cpu_times().user
     until(lambda: server.cpu_times().user > before + 1)
     served.post(f"/runs/{run}/cancel")

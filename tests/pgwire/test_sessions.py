@@ -109,7 +109,7 @@ def test_cancel(served, role, sql):
 def test_a_query_stops_when_its_client_leaves(served):
     db = served.connect()
     db.execute("select 1")
-    (warehouse,) = (each for each in served.project.processes() if "warehouse.server" in " ".join(each.cmdline()))
+    [warehouse] = served.project.processes("tidemill.warehouse.server")
     db.pgconn.send_query(ENDLESS.encode())
     until(lambda: warehouse.cpu_percent(0.2) > 20)
     db.close()

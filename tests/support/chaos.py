@@ -79,19 +79,12 @@ class Chaos:
         project = self.project
         if victim == "scheduler":
             project.down(signal.SIGKILL)
-            until(lambda: not self.find("tidemill.engine.nursery") and not self.find("sleep"), seconds=10)
+            until(lambda: not any(map(self.project.processes, ("tidemill.engine.nursery", "sleep"))), seconds=10)
             project.up()
         else:
             name = "tidemill.engine.nursery" if victim == "worker" else "tidemill.warehouse.server"
             with suppress(psutil.NoSuchProcess):
-                self.random.choice(until(lambda: self.find(name))).kill()
-
-    def find(self, word):
-        found = []
-        for process in self.project.processes():
-            with suppress(psutil.Error):
-                found += [process] if word in process.cmdline() else []
-        return found
+                self.random.choice(until(lambda: self.project.processes(name))).kill()
 
     def check(self, began):
         project = self.project

@@ -154,11 +154,13 @@ class Project:
     def run(self, job):
         return self.ended(self.trigger(job))
 
-    def processes(self):
+    def processes(self, word=None):
+        """All that are alive, or those with that word in their command line."""
         found = []
         for process in psutil.process_iter():
-            with suppress(psutil.Error):
-                if process.environ().get("TIDEMILL_TEST_PROJECT") == str(self.folder) and is_alive(process.pid):
+            with suppress(psutil.Error):  # any may end while it is being looked at
+                is_ours = process.environ().get("TIDEMILL_TEST_PROJECT") == str(self.folder)
+                if is_ours and is_alive(process.pid) and (not word or word in process.cmdline()):
                     found.append(process)
         return found
 
