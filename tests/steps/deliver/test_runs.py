@@ -1,13 +1,14 @@
 """Deliveries by a running server."""
 
 import re
+import socket
 
 import httpx
 import pytest
 from django.core.signing import b64_encode
 
 from tests.support.inboxes import mail_server
-from tests.support.programs import free_port, until
+from tests.support.programs import until
 from tests.support.project import step
 
 PROJECT = """
@@ -44,8 +45,10 @@ def inbox(mailbox):
 
 @pytest.fixture(scope="module")
 def project(module_project, mailbox):
-    module_project.define(PROJECT % (mailbox.url, free_port()))
-    return module_project.up()
+    with socket.socket() as dead:
+        dead.bind(("127.0.0.1", 0))  # held, so that no other test's server comes to listen there
+        module_project.define(PROJECT % (mailbox.url, dead.getsockname()[1]))
+        yield module_project.up()
 
 
 def test_a_retry_reaches_only_who_was_missed_with_the_same_file(project, inbox):
