@@ -49,3 +49,10 @@ def test_the_days_asked_for_are_emptied_or_kept_with_a_warning(lite, allow_empty
     assert [str(day) for (day,) in lite.rows("day")] == days
     assert sorted(path.stem for path in lite.mill.folder.glob("out/raw/t/*")) == days
     assert warnings.count("came back without rows") == (0 if allow_empty else 2)
+
+
+def test_days_without_rows_need_no_folder_yet(lite):
+    lite.options = {"to": "out"}
+    lite.do("create table t (id int, day date)")
+    lite.define(mode="by_day", day="day", days=2)
+    assert [lite.run().rows for _ in range(2)] == [0, 0]

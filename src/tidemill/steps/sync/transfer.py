@@ -90,8 +90,9 @@ class _Transfer:
         return not load.stored
 
     def _into_folder(self, stored: Bookmark, bookmark: Bookmark) -> None:
-        with open_extract(self.files[0]) as extract:
-            bookmark.delivered = extract.schema_arrow.names
+        if self.days or not self.step.table.day:  # or else no file is written, and the folder may not be there yet
+            with open_extract(self.files[0]) as extract:
+                bookmark.delivered = extract.schema_arrow.names
         if self.step.table.day:
             days = dict(zip(self.days, self.files, strict=False))
             bookmark.loaded = folders.copy_days(self.step, self.fetched, days, stored, self.context)
