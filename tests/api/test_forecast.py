@@ -50,3 +50,15 @@ def test_a_failure_puts_a_delivery_at_risk_at_every_door_and_alerts_early(projec
     assert inbox.subjects == ["[main] load failed", "[main] report is at risk"]
     assert "Deliveries: report" in inbox.messages[0].get_content()
     assert "Retry load by" in inbox.messages[1].get_content()
+
+
+def test_a_run_that_is_mended_by_a_retry_counts_as_a_success(project):
+    project.define("jobs: {job: {cron: '0 0 1 1 *', due: 1h, steps: {it: {shell: test -e mended}}}}")
+    project.up().write("mended", "")
+    project.run("job")
+    (project.folder / "mended").unlink()
+    failed = project.run("job")
+    until(lambda: "succeeded 1 of" in project.get("/forecast")[0]["reason"])
+    project.write("mended", "")
+    project.post(f"/runs/{failed['id']}/retry")
+    until(lambda: "succeeded 2 of" in project.get("/forecast")[0]["reason"], seconds=30)

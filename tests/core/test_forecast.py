@@ -70,6 +70,30 @@ def test_a_job_in_its_first_runs_has_no_estimate_and_breaks_nothing(past):
     expected_runs(day.scene, list(day.jobs.values()), day.now, day.now + DAY)
 
 
+def with_failures(outcomes):
+    runs = [
+        PastRun(at("08:00") - (len(outcomes) - n) * DAY, outcome == "+", {"only": [Try(60, outcome != "+")]})
+        for n, outcome in enumerate(outcomes)
+    ]
+    return History(runs, "UTC")
+
+
+@pytest.mark.parametrize("outcomes", ["--+++", "+-++", "-+-++"])
+def test_the_failures_of_setting_up_raise_no_alarm(outcomes):
+    day = Morning()
+    day.past = dict.fromkeys(day.past, with_failures(outcomes))
+    answer = day.forecast()
+    assert (answer.at_risk, answer.latest) == (False, at("08:03"))
+
+
+def test_a_job_that_fails_often_is_not_called_slow():
+    day = Morning(shop="0 8-15 * * *")
+    day.past["shop"] = with_failures("+---+---+---+")
+    answer = day.forecast()
+    assert (answer.at_risk, answer.reason) == (True, "shop often fails.")
+    assert answer.expected in (at("09:13"), at("10:13"))
+
+
 def test_the_range_follows_the_spread():
     day = Morning()
     day.past["shop"] = history(*[10, 30, 14, 26, 18, 22] * 1)

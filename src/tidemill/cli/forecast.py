@@ -19,14 +19,15 @@ def forecast(as_json: AsJson = False) -> None:
     if not found:
         return say("There is nothing to forecast. Add a delivery, or give a job a `due`.")
 
-    def clock(instant: datetime | None) -> str:
-        return local(instant, zone)[-8:]
+    def beside(instant: datetime | None, expected: datetime) -> str:
+        """Without the day, if that is the same."""
+        return local(instant, zone).removeprefix(local(expected, zone)[:-8])
 
     rows = (
         [
             each.job,
             local(each.expected, zone) or "No estimate",
-            each.expected and f"{clock(each.earliest)} to {clock(each.latest)}",
+            each.expected and f"{beside(each.earliest, each.expected)} to {beside(each.latest, each.expected)}",
             local(each.due, zone),
             "at risk" if each.at_risk else "on time" if each.due and each.expected else "",
             each.reason + (f" Retry by {local(each.retry_by, zone)} to make it." if each.retry_by else ""),

@@ -73,8 +73,8 @@ def forecast(scene: Scene, job: Job) -> Forecast:
     arrivals = sorted(sample.arrival for sample in samples if sample.arrival)
     arrives = 2 * len(arrivals) > len(samples)
     if arrives and not unknown:
-        low, high = (1 - RANGE) / 2, (1 + RANGE) / 2
-        answer.earliest, answer.expected, answer.latest = (_quantile(arrivals, share) for share in (low, 0.5, high))
+        answer.earliest, answer.latest = (_quantile(arrivals, (1 + side * RANGE) / 2) for side in (-1, 1))
+        answer.expected = arrivals[(len(arrivals) - 1) // 2]  # not between two, which may be a whole slot apart
     answer.at_risk = not arrives or 2 * sum(_is_late(sample, job) for sample in samples) > len(samples)
 
     if answer.at_risk:
@@ -200,12 +200,13 @@ def _path(scene: Scene, job: Job, sample: Sample) -> list[Job]:
 
 def _slowest(scene: Scene, job: Job, typical: Sample, arrives: bool) -> tuple[Job, str]:
     """The cause of a risk when nothing is broken."""
-    if not arrives:
-        if typical.run and (stale := typical.run.arguments.get("stale")):
-            name, _, what = stale[0].partition(" ")
-            return next(other for other in scene.family.all_upstream(job) if other.name == name), what
-        known = [other for other in (*scene.family.all_upstream(job), job) if scene.history(other).runs] or [job]
-        return min(known, key=lambda o: len(scene.history(o).good) / max(len(scene.history(o).runs), 1)), "often fails"
+    if not arrives and typical.run and (stale := typical.run.arguments.get("stale")):
+        name, _, what = stale[0].partition(" ")
+        return next(other for other in scene.family.all_upstream(job) if other.name == name), what
+    frailest = max((job, *scene.family.all_upstream(job)), key=lambda other: scene.history(other).failure_rate)
+    # Nothing fails in the typical future.
+    if not arrives or (scene.history(frailest).failure_rate and not _is_late(typical, job)):
+        return frailest, "often fails"
     path = _path(scene, job, typical)
     for other in path:
         if other.runs and (run := other.runs[0]).started:

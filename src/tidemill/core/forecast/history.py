@@ -71,6 +71,7 @@ class History:
         """Oldest first."""
         self.runs = runs
         self.good = [run for run in runs if run.succeeded]
+        self._drawn = _telling(runs)
         self._zone = ZoneInfo(timezone)
         self._growth, self._weekdays = 0.0, dict[int, float]()
         if self.enough:
@@ -87,8 +88,12 @@ class History:
     def enough(self) -> bool:
         return len(self.good) >= LEAST_RUNS
 
+    @property
+    def failure_rate(self) -> float:
+        return fmean(not self.runs[index].succeeded for index in self._drawn) if self.runs else 0
+
     def draw(self, at: datetime, random: Random, *, succeeds: bool = False) -> Script:
-        index = random.choice(self._ranked)[1] if succeeds else random.randrange(len(self.runs))
+        index = random.choice(self._ranked)[1] if succeeds else random.choice(self._drawn)
         return self._script(index, self._level(at))
 
     def quantile(self, at: datetime, share: float) -> Script:
@@ -169,3 +174,10 @@ class History:
         signal = max(pvariance(means.values()) - noise * fmean(1 / len(sizes) for sizes in by_day.values()), 0)
         middle = fmean(means.values())
         return {day: (means[day] - middle) * signal / (signal + noise / len(by_day[day]) or 1) for day in by_day}
+
+
+def _telling(runs: list[PastRun]) -> list[int]:
+    """Which runs to draw from. Failures before the first success were its setting up, and one more is no pattern."""
+    first = next((index for index, run in enumerate(runs) if run.succeeded), 0)
+    forgiven = next((index for index in range(first + 1, len(runs)) if not runs[index].succeeded), None)
+    return [index for index in range(first, len(runs)) if index != forgiven]

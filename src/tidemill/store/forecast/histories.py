@@ -18,7 +18,7 @@ from tidemill.store.models import Run, Step
 MOST_RUNS, LEAST_RUNS, MOST_STEPS = 200, 10, 2000
 OLDEST = timedelta(days=90)
 _ATTEMPTS = msgspec.json.Decoder(list[Attempt])
-_known: dict[int, tuple[object, dict[int, PastRun], History]] = {}
+_known: dict[int, tuple[object, dict[tuple[int, datetime | None], PastRun], History]] = {}
 _lock = threading.Lock()
 
 
@@ -29,12 +29,13 @@ def history_of(job: int, plan: Plan, mark: object) -> History:
         if history is None or seen != mark:
             ended = Run.objects.filter(job=job, status__in=(Status.SUCCEEDED, Status.FAILED, Status.SKIPPED))
             most = max(min(MOST_RUNS, MOST_STEPS // len(plan.steps)), LEAST_RUNS)
-            newest = ended.exclude(started=None).order_by("-id").values_list("id", "started", "status")[:most]
-            rows = [(run, started, status) for run, started, status in newest if started]
+            newest = ended.exclude(started=None).order_by("-id").values_list("id", "ended", "started", "status")[:most]
+            # A run that is retried ends anew.
+            rows = [((run, end), started, status) for run, end, started, status in newest if started]
             since = timezone.now() - OLDEST
             rows = [row for number, row in enumerate(rows) if number < LEAST_RUNS or row[1] > since][::-1]
-            steps = _steps([run for run, _, _ in rows if run not in runs])
-            runs = {run: runs.get(run) or _past(started, status, steps[run]) for run, started, status in rows}
+            steps = _steps([key[0] for key, _, _ in rows if key not in runs])
+            runs = {key: runs.get(key) or _past(started, status, steps[key[0]]) for key, started, status in rows}
             _known[job] = mark, runs, (history := History(list(runs.values()), plan.timezone))
         return history
 
