@@ -25,6 +25,15 @@ def test_a_spent_budget_and_alerts_that_do_not_get_out(project, windows):
     expect(page.locator("#notice")).to_be_hidden()
 
 
+def test_files_that_were_refused_show_until_they_are_mended(project, windows):
+    project.define("jobs: {job: {steps: {it: {shell: 'true'}}}}")
+    page = windows.sign_in(project.up(), "/w/main/")
+    project.define("jobs: {job: {crn: '<b>', steps: {it: {shell: 'true'}}}}")
+    expect(page.locator("#files-trouble")).to_contain_text("tidemill.yaml:1: jobs.job.crn")
+    project.define("jobs: {job: {steps: {it: {shell: 'true'}}}}")
+    expect(page.locator("#files-trouble")).to_have_count(0)
+
+
 def test_the_tree_of_workspaces_their_runs_and_a_personal_timezone(project, windows):
     project.define("{}")
     project.up()

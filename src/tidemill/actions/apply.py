@@ -24,6 +24,15 @@ class Applied:
     warnings: list[str] = field(default_factory=list)
 
 
+# Why this server could not apply the files, by the fingerprint of those that it keeps running.
+refusals: dict[str, str] = {}
+
+
+def files_trouble(actor: Actor, workspace: Workspace) -> str | None:
+    """For the operator alone, since it may quote the files."""
+    return refusals.get(workspace.fingerprint) if workspace.from_files and actor.is_operator else None
+
+
 def project_workspace() -> Workspace | None:
     return Workspace.objects.filter(from_files=True).first()
 

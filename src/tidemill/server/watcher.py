@@ -3,7 +3,7 @@
 import logging
 
 from tidemill.actions.actor import Actor
-from tidemill.actions.apply import apply_files, other_files, project_workspace
+from tidemill.actions.apply import apply_files, other_files, project_workspace, refusals
 from tidemill.core.errors import BadInput
 from tidemill.engine.duty import Duty
 from tidemill.home import Home
@@ -15,11 +15,13 @@ log = logging.getLogger(__name__)
 
 def apply_or_keep() -> None:
     """A mistake leaves the previous version running, if there is one."""
+    refusals.clear()
     try:
         applied = apply_files(Actor("files"), if_changed=True)
     except BadInput as error:
-        if project_workspace() is None:
+        if (workspace := project_workspace()) is None:
             raise
+        refusals[workspace.fingerprint] = str(error)
         log.error("%s\nThe previous version keeps running.", error)
     else:
         for warning in applied.warnings:

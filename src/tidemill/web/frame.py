@@ -8,6 +8,7 @@ from typing import ClassVar, NamedTuple
 from django.utils import timezone
 
 from tidemill.actions.actor import Actor
+from tidemill.actions.apply import files_trouble
 from tidemill.core.budget import Budget
 from tidemill.core.clock import next_tick
 from tidemill.engine.scheduler import Scheduler
@@ -47,6 +48,7 @@ class Frame:
     to_review: int
     budget: Budget | None
     alert_trouble: str | None
+    files_trouble: str | None
     scheduler_alive: bool
     next_tick: datetime | None
 
@@ -61,6 +63,7 @@ def frame_of(actor: Actor, workspace: Workspace, family: list[Workspace]) -> Fra
         to_review=count_to_review([each.id for each in family]),
         budget=budget_of(workspace),
         alert_trouble=alert_trouble(workspace),
+        files_trouble=files_trouble(actor, workspace),
         scheduler_alive=Scheduler.is_healthy(),
         next_tick=next_tick(timezone.now(), workspace.limits) if workspace.limits.grid else None,
     )
