@@ -94,7 +94,7 @@ def _merge(workspace: Workspace, stored: dict[Key, Item], filed: dict[Key, Item]
     if conflicts:
         raise Conflict(
             f"Changed both in the files and in the app: {', '.join(conflicts)}. Nothing was applied. "
-            "`tidemill export` prints the app's version, to copy into the files; "
-            "`tidemill apply --force` discards all that was done in the app."
+            "To keep both, write it in the files just as `tidemill export` prints it, apply that, "
+            "and then make your edit again. `tidemill apply --force` discards all that was done in the app."
         )
     return items, kept

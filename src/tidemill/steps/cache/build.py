@@ -39,7 +39,12 @@ def run(step: CacheStep, context: Context) -> Result:
         result = Builder(step, step.cache, _fetched(step, context), target, context).run()
     else:
         source = session(context, step.connection)
-        result = source.awaiting_models(inputs, Builder(step, step.cache, source, target, context).run)
+        try:
+            result = source.awaiting_models(inputs, Builder(step, step.cache, source, target, context).run)
+        except SqlError as error:
+            if error.about_missing_table:
+                error.args = (f"{error}\nRun the job that makes this table first, or correct its name.",)
+            raise
     context.log(result.skipped or f"{result.detail}: {counted(result.rows or 0, 'row')}.")
     return result
 
