@@ -43,7 +43,7 @@ def test_todays_figures_and_dates_go_by_the_viewers_day(project, windows):
     record(project, "broken", [midnight + timedelta(hours=1)], "failed")
     page = windows.sign_in(project, "/w/main/runs", timezone_id=zone)
     expect(page.locator("#successful .figure")).to_have_text("110")
-    expect(page.locator("#successful")).to_contain_text("vs 2 by this time yesterday · 3 in all")
+    expect(page.locator("#successful")).to_contain_text("vs 2 by this time yesterday · 3 all day")
     expect(page.locator("#new-failed .figure")).to_have_text("1")
 
     rows = page.locator("#rows tbody tr")

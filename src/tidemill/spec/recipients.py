@@ -50,7 +50,7 @@ class Recipient(Definition):
     def each(self, scope: Scope, *, folders: bool) -> list["Recipient"]:
         """Checks it against its connection, and gives one for each address."""
         connection = scope.connection(self.via, ("outbox", "folder") if folders else "outbox", "via")
-        with within("address" if self.address else "via"):
+        with within("address"):
             if isinstance(connection, Smtp) != bool(self.address):
                 raise Mistake(
                     "Add an 'address'." if not self.address else f"'{self.via}' is not for mail. Remove this."
