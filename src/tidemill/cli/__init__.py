@@ -5,7 +5,9 @@ import gc
 import os
 import signal
 import sys
+from contextlib import suppress
 from importlib import import_module
+from typing import NoReturn
 
 from tidemill.cluster import DATABASE
 from tidemill.core.errors import BadInput, Forbidden, TidemillError
@@ -29,8 +31,25 @@ COMMANDS = (
 def main() -> None:
     # Or imports, and a page of thousands of jobs, would set off one full collection after another.
     gc.set_threshold(100_000, 20, 20)
-    atexit.register(gc.freeze)  # the last collection would take a fifth of a quick command
+    status = 1
+    atexit.register(lambda: _leave(status))  # the first to be registered runs last
+    try:
+        _run()
+        status = 0
+    except SystemExit as stop:
+        status = int(stop.code or 0)
+        raise
 
+
+def _leave(status: int) -> NoReturn:
+    """Without taking the interpreter apart: that is slow, and one of Arrow's threads may abort in the middle of it."""
+    for stream in filter(None, [sys.stdout, sys.stderr]):
+        with suppress(BrokenPipeError):
+            stream.flush()
+    os._exit(status)
+
+
+def _run() -> None:
     from tidemill.cli.app import app
 
     for module in COMMANDS:
