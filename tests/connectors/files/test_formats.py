@@ -5,6 +5,7 @@ import zipfile
 from datetime import UTC, date, datetime
 from decimal import Decimal as D
 
+import openpyxl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -188,3 +189,32 @@ def test_any_records_survive_however_they_are_grouped(read, monkeypatch, records
     monkeypatch.setattr(session, "CHUNK_BYTES", 1)
     monkeypatch.setattr(jsonfile, "PAGE_RECORDS", together)
     assert without_nulls(read(encoder.encode(records), "t.json").to_pylist()) == without_nulls(records)
+
+
+def without_values(rows):
+    book = openpyxl.Workbook()
+    for row in rows:
+        book.active.append(row)
+    book.save(data := io.BytesIO())
+    return data.getvalue()
+
+
+@pytest.mark.parametrize("save", [without_values, lambda rows: workbook(Data=rows)], ids=["no value", "zero"])
+def test_a_formula_that_was_never_calculated_is_null_and_named(read, save):
+    rows = read(save([["n", "twice"], [0, 0], [2, "=A3*2"], [3, "=A4*2"]]), "t.xlsx")
+    assert rows.to_pydict() == {"n": [0, 2, 3], "twice": [0, None, None]}
+    [warning] = read.fetch.report.warnings
+    assert warning.startswith("t.xlsx: 2 formulas, from cell B3, had no calculated value and became NULL.")
+    totalled = read(save([["who", "n"], ["Zoë", 1], ["Bob", 2], ["Total", "=SUM(B2:B3)"]]), "t.xlsx", footer=1)
+    assert totalled.to_pydict() == {"who": ["Zoë", "Bob"], "n": [1, 2]}
+
+
+def test_a_calculated_formula_gives_its_value(read):
+    with xlsxwriter.Workbook(data := io.BytesIO()) as book:
+        sheet = book.add_worksheet()
+        sheet.write_column("A1", ["n", 0, 2])
+        sheet.write("B1", "twice")
+        sheet.write_formula("B2", "=A2*2", value=0)
+        sheet.write_formula("B3", "=A3*2", value=4)
+    assert read(data.getvalue(), "t.xlsx").to_pydict() == {"n": [0, 2], "twice": [0, 4]}
+    assert read.fetch.report.warnings == []

@@ -96,7 +96,10 @@ class Reader:
                 from tidemill.connectors.files.workbook import sheet_as_csv  # slow to load
 
                 self._session.chooser.workbook = True
-                path = sheet_as_csv(file.path, table.sheet, self._fetch.name, self._scratch)
+                warn = self._fetch.report.warn
+                path = sheet_as_csv(
+                    file.path, table.sheet, self._fetch.name, self._scratch, lambda text: warn(f"{file.name}: {text}")
+                )
                 start, end, delimiter = 0, path.stat().st_size, ","
             else:
                 path, start, end = self._text(file)

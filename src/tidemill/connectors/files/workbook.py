@@ -4,7 +4,7 @@ import csv
 import re
 import warnings
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Callable, Container, Iterator
 from datetime import datetime, time, timedelta
 from decimal import Decimal
 from itertools import islice
@@ -13,29 +13,37 @@ from typing import Any
 
 import openpyxl
 
+from tidemill.connectors.files.formulas import uncalculated
 from tidemill.connectors.scratch import scratch_file
 from tidemill.core.errors import TidemillError, suggest
+from tidemill.core.words import counted
 
 MAX_CELLS = 200_000_000
 
 
-def sheet_as_csv(path: Path, wanted: str | None, table: str, scratch: Path) -> Path:
+def sheet_as_csv(path: Path, wanted: str | None, table: str, scratch: Path, warn: Callable[[str], None]) -> Path:
     ragged, padded = scratch_file(scratch), scratch_file(scratch)
     with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
         try:
             book = openpyxl.load_workbook(file, read_only=True, data_only=True)
             sheet = _choose(book.worksheets, wanted, table)
             sheet.reset_dimensions()  # some programs write wrong ones
+            unknown = uncalculated(zipfile.ZipFile(file), sheet)
             width = height = 0
             with ragged.open("w", encoding="utf-8", newline="") as written:
                 writer = csv.writer(written)
-                for cells in _rows(sheet):
+                for cells in _rows(sheet, set(unknown)):
                     writer.writerow(cells)
                     width, height = max(width, len(cells)), height + 1
                     if max(width, 100) * height > MAX_CELLS:
                         raise TidemillError(f"The sheet spans over {MAX_CELLS:,} cells. Delete the stray ones.")
         except (zipfile.BadZipFile, OSError, KeyError, ValueError, TypeError, IndexError, SyntaxError) as error:
             raise TidemillError(f"It is not a sound XLSX workbook ({error}). Save it again as .xlsx.") from None
+    if unknown:
+        warn(
+            f"{counted(len(unknown), 'formula')}, from cell {unknown[0]}, had no calculated value and became NULL. "
+            "Open the file in a spreadsheet program and save it again."
+        )
     with ragged.open(encoding="utf-8", newline="") as text, padded.open("w", encoding="utf-8", newline="") as written:
         csv.writer(written).writerows(cells + [""] * (width - len(cells)) for cells in csv.reader(text))
     return padded
@@ -61,9 +69,9 @@ def _is_notes(sheet: Any) -> bool:
     return len(rows) <= 20 and all(sum(map(bool, cells)) == 1 for cells in rows)
 
 
-def _rows(sheet: Any) -> Iterator[list[str]]:
+def _rows(sheet: Any, unknown: Container[str] = ()) -> Iterator[list[str]]:
     for row in sheet.iter_rows():
-        cells = [_text(cell) for cell in row]
+        cells = ["" if cell.value == 0 and cell.coordinate in unknown else _text(cell) for cell in row]
         while cells and not cells[-1]:
             cells.pop()
         yield cells
