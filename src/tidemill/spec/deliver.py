@@ -78,7 +78,7 @@ class Deliver(Report, Shorthand):
         steps: dict[str, Step] = {RENDER: RenderStep(report=report, reads=sorted(reads))}
         for index, listed in enumerate(self.to):
             with within("to", index):
-                for recipient in listed.each(scope, folders=True):
+                for recipient in listed.each(scope):
                     _check_path(recipient.path, report)
                     if (name := f"send.{recipient.label}") in steps:
                         raise Mistake(f"{recipient.label} is listed twice. Keep one.")

@@ -40,7 +40,7 @@ class ProjectFile(Definition):
             models = resolve_models(self.models, connections)
         for index, recipient in enumerate(self.workspace.alerts):
             with within("workspace", "alerts", index):
-                recipient.each(Scope("", "", connections, models), folders=False)
+                recipient.check(Scope("", "", connections, models))
         steps = {}
         for name, job in self.jobs.items():
             with within("jobs", name):

@@ -7,6 +7,7 @@ from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from tidemill.core.errors import BadInput
 from tidemill.spec.base import Definition, Mistake, within
+from tidemill.spec.connections.base import Connection
 from tidemill.spec.connections.files import inside
 from tidemill.spec.connections.messaging import Smtp, check_address
 from tidemill.spec.scope import Scope
@@ -19,10 +20,9 @@ def _addresses(value: object) -> object:
     return [part.strip() for part in re.findall(r'(?:"[^"]*"|[^,;])+', value) if part.strip()]
 
 
-class Recipient(Definition):
+class AlertRecipient(Definition):
     via: str = Field(description="A connection")
     address: Annotated[list[str], BeforeValidator(_addresses)] = Field(default_factory=list, description="For mail")
-    path: str | None = Field(None, description="In a folder; may hold {date}, {time}, {job} and {run}")
 
     @model_validator(mode="before")
     @classmethod
@@ -36,6 +36,20 @@ class Recipient(Definition):
     def _are_addresses(cls, addresses: list[str]) -> list[str]:
         return [check_address(address) for address in addresses]
 
+    def check(self, scope: Scope) -> None:
+        self._suits(scope.connection(self.via, "outbox", "via"))
+
+    def _suits(self, connection: Connection) -> None:
+        with within("address"):
+            if isinstance(connection, Smtp) != bool(self.address):
+                raise Mistake(
+                    "Add an 'address'." if not self.address else f"'{self.via}' is not for mail. Remove this."
+                )
+
+
+class Recipient(AlertRecipient):
+    path: str | None = Field(None, description="In a folder; may hold {date}, {time}, {job} and {run}")
+
     @field_validator("path")
     @classmethod
     def _stays_inside(cls, path: str | None) -> str | None:
@@ -47,14 +61,9 @@ class Recipient(Definition):
     def label(self) -> str:
         return self.address[0] if self.address else f"{self.via}/{self.path}" if self.path else self.via
 
-    def each(self, scope: Scope, *, folders: bool) -> list["Recipient"]:
+    def each(self, scope: Scope) -> list["Recipient"]:
         """Checks it against its connection, and gives one for each address."""
-        connection = scope.connection(self.via, ("outbox", "folder") if folders else "outbox", "via")
-        with within("address"):
-            if isinstance(connection, Smtp) != bool(self.address):
-                raise Mistake(
-                    "Add an 'address'." if not self.address else f"'{self.via}' is not for mail. Remove this."
-                )
+        self._suits(connection := scope.connection(self.via, ("outbox", "folder"), "via"))
         if self.path and "folder" not in connection.connectors:
             raise Mistake(f"'{self.via}' is not a folder. Remove 'path'.", "path")
         return [Recipient(via=self.via, address=[address]) for address in self.address] or [self]

@@ -7,7 +7,7 @@ from pydantic import Field, field_validator
 from tidemill.core.errors import BadInput
 from tidemill.spec.base import Definition, Duration, Name, Several, Timezone
 from tidemill.spec.connections.apis import WebAddress
-from tidemill.spec.recipients import Recipient
+from tidemill.spec.recipients import AlertRecipient
 from tidemill.spec.retention import DEFAULT_HISTORY
 
 GRIDS = (2, 3, 4, 5, 6, 10, 12, 15, 20, 30, 60)
@@ -22,7 +22,7 @@ class Settings(Definition):
     timezone: Timezone = "UTC"
     grid: Duration | None = Field(None, description="Every start falls on a multiple of this")
     budget: Budget | None = None
-    alerts: Several[Recipient] = Field(default_factory=list, description="Who hears when something is wrong")
+    alerts: Several[AlertRecipient] = Field(default_factory=list, description="Who hears when something is wrong")
     failure_alerts: bool = Field(True, description="Whether they hear of each failing job, and of its recovery")
     heartbeat: WebAddress | None = Field(None, description="Asked for every minute while the scheduler is healthy")
     child_runs: bool = Field(False, description="Whether its monitor also shows the runs of the workspaces under it")
