@@ -34,11 +34,14 @@ def test_a_sync_shows_its_stages_and_retries_one(served, windows):
     expect(enrich.locator(".callout")).to_contain_text("lookup")
     expect(transfer).to_contain_text("Blocked")
     served.post("/sql", json={"sql": "create table main.lookup as select 1 as id"})
+    served.state("update store_run set started = datetime(started, '-1 day')")
     enrich.get_by_role("button", name="Retry").click()
     expect(transfer).to_contain_text("1 row")
     expect(enrich).to_contain_text("2 attempts")
     expect(fetch).not_to_contain_text("attempts")
     expect(page.locator("#steps .span")).to_have_count(3)
+    styles = [bar.get_attribute("style") for bar in page.locator("#steps .span i").all()]
+    assert sum(float(re.search(r"--for: ([\d.]+)%", style)[1]) for style in styles) > 99  # no wait takes room
 
     page.get_by_label("joined.fetch: succeeded").click()
     expect(page.locator("#log .card__head")).to_contain_text("joined.fetch")

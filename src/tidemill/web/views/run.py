@@ -1,7 +1,7 @@
 """A run with its steps and logs, beside a list or as a page."""
 
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import datetime, timedelta
 from itertools import chain
 
 from django.http import FileResponse, HttpResponse
@@ -32,8 +32,8 @@ class RunPanel:
     extracts: Window[ExtractInfo]
     # The step whose log is shown.
     step: StepInfo | None
-    # What the steps' time bars are shares of.
-    length: timedelta
+    # By position: where a step's time bar starts and how long it is, in percent.
+    bars: dict[int, tuple[float, float]]
     report: str | None
     # For a sync, the connection that it fetches from.
     source: str | None
@@ -57,11 +57,23 @@ def run_panel(visit: Visit, row: Run) -> RunPanel:
         steps=window(steps, start, STEPS),
         extracts=window(run.extracts, visit.number("extracts"), EXTRACTS),
         step=step,
-        length=max((run.ended or visit.clock.now) - (run.started or run.requested), timedelta(microseconds=1)),
+        bars=_bars(run, visit.clock.now),
         report=report,
         source=row.version.definition.get("sync", {}).get("from"),
         paces=pace_of(row, run.steps),
     )
+
+
+def _bars(run: RunInfo, now: datetime) -> dict[int, tuple[float, float]]:
+    """The wait for a retry by hand is left out, since it would shrink every bar to a sliver."""
+    origin = reached = run.started or run.requested
+    spans = {}
+    for start, end, position in sorted((s.timed_from, s.ended or now, s.position) for s in run.steps if s.timed_from):
+        if run.retried and start > reached:
+            origin += start - reached
+        spans[position], reached = (start - origin, end - start), max(reached, end)
+    hundredth = max((reached if run.retried else run.ended or now) - origin, timedelta(milliseconds=1)) / 100
+    return {position: (at / hundredth, length / hundredth) for position, (at, length) in spans.items()}
 
 
 def _most_telling(steps: list[StepInfo]) -> StepInfo | None:
