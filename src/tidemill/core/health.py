@@ -25,7 +25,9 @@ def record_health(run: Run, now: datetime, changes: Changes) -> None:
     elif run.status is Status.FAILED and run.cause is not Cause.STALE:
         changes.notices.append(Notice("failed", run, f"{job.name} failed in run {run.id}.\n\n{run.error}"))
     if run.status in GOOD and failed_before and not job.behind:
-        changes.notices.append(Notice("recovered", run, f"{job.name} has recovered: run {run.id} went well."))
+        # Or this would be the day's last word on a job that has failed again.
+        text = f"{job.name} has recovered: run {run.id} went well. A job's failures alert only once a day."
+        changes.notices.append(Notice("recovered", run, text))
 
     # A sync that still loads some of its tables has a source that answers, and work worth doing.
     partly = run.version.plan.is_source and any(not step.dependants and step.status in GOOD for step in run.steps)
