@@ -147,6 +147,11 @@ def test_values_that_arrow_or_parquet_would_garble(home, tmp_path):
         assert warehouse.read(spans).read_all()["t"].to_pylist() == [
             *((0, -124_999, -86_399 * 10**9), (0, 0, 108_001 * 10**9), (0, 125_000, 3601 * 10**9), None)
         ]
+        for nest in ("[{}]", "array_value({})", "{{'a': {}}}", "map {{1: {}}}", "union_value(a := {})"):
+            nested = f"select {nest.format('to_hours(h)')} as t from unnest([$h]) u(h)"
+            assert str(999_999 * 3600 * 10**9) in str(warehouse.read(nested, {"h": 999_999}).read_all().to_pylist())
+            with pytest.raises(TidemillError, match="t has an interval of a million hours or more"):
+                warehouse.read(nested, {"h": -3_000_000}).read_all()
         with pytest.raises(TidemillError, match="'n' has 50 digits"):
             warehouse.query("from given", data={"given": [tmp_path / "wide.parquet"]})
 

@@ -16,7 +16,7 @@ from tidemill.warehouse.arrow import BATCH_BYTES, BATCH_ROWS, pack, unpack
 from tidemill.warehouse.database import Database
 from tidemill.warehouse.guard import Cursor, without_semicolon, words
 from tidemill.warehouse.memory import MEMORY
-from tidemill.warehouse.protocol import CANCELLED, TOO_SLOW, TYPE, Parameters, SqlError, quote
+from tidemill.warehouse.protocol import CANCELLED, TOO_SLOW, TYPE, Parameters, SqlError, literal, quote
 from tidemill.warehouse.staging import staged
 from tidemill.warehouse.wire import Message, Wire
 
@@ -253,7 +253,7 @@ class Session:
         statement = cursor.extract_statements(sql)[-1]
         named = _named(statement, parameters)
         columns = [(name, str(kind)) for name, kind, *_ in cursor.execute(statement, named).description or ()]
-        exact = [_for_arrow(f"#{n}", kind) for n, (_, kind) in enumerate(columns, 1)]
+        exact = [_for_arrow(f"#{n}", name, kind) for n, (name, kind) in enumerate(columns, 1)]
         if any(exact) and statement.type == duckdb.StatementType.SELECT:
             casts = (f"{exact[n] or f'#{n + 1}'} as {quote(name)}" for n, (name, _) in enumerate(columns))
             inner = without_semicolon(statement.query)
@@ -276,12 +276,16 @@ class Session:
         return {"error": parsed.problem, "line": parsed.line or first_line}
 
 
-def _for_arrow(column: str, kind: str) -> str | None:
+def _for_arrow(column: str, name: str, kind: str) -> str | None:
     """What to select in the place of a column that Arrow would garble."""
     if kind == "INTERVAL":  # its nanoseconds wrap round at 292 years, so such hours go as days, which compare equal
         days = f"(hour({column}) // 24)"
         return f"if(abs({days}) < 100000, {column}, {column} - to_hours({days} * 24) + to_days({days}::int))"
     exact = AS_TEXT.sub(lambda found: found[1] or "VARCHAR", kind)
+    if re.search(r"\bINTERVAL\b", kind):
+        refusal = literal(f"{name} has an interval of a million hours or more inside it. Cast it to text.")
+        too_long = rf"regexp_matches({column}::text, '\d{{7}}:\d\d:\d\d')"
+        return f"if({too_long}, error({refusal}), [{column}])[1]::{exact}"
     return None if exact == kind else f"{column}::{exact}"
 
 
