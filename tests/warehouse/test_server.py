@@ -156,6 +156,29 @@ def test_values_that_arrow_or_parquet_would_garble(home, tmp_path):
             warehouse.query("from given", data={"given": [tmp_path / "wide.parquet"]})
 
 
+def test_rows_are_computed_only_as_they_are_read(home):
+    with session(home) as warehouse:
+        rows = warehouse.read("select if(range < 5000000, range, error('too far')) as n from range(5000001)")
+        assert next(rows)["n"][0].as_py() == 0
+        with pytest.raises(TidemillError, match="too far"):
+            rows.read_all()
+
+
+@pytest.mark.parametrize("mistake", ["nope", "nope(1)", "x::int"])
+def test_the_error_of_a_read_has_the_users_line(home, mistake):
+    with session(home) as warehouse, pytest.raises(TidemillError, match="At line 4"):
+        warehouse.read(f"\n\nselect 1,\n{mistake} from (values ('a')) v(x)").read_all()
+
+
+def test_a_reader_that_pauses_keeps_its_rows_and_holds_up_no_writer(home):
+    with session(home) as warehouse, session(home) as writer:
+        writer.script("create table t as from range(3000000)")
+        rows = warehouse.read("from t")
+        first = next(rows)
+        writer.script("create or replace table t as select 1 as range")
+        assert len(first) + rows.read_all().num_rows == 3_000_000
+
+
 def test_long_rows_come_in_smaller_batches(home, tmp_path):
     with session(home) as warehouse:
         sizes = [len(batch) for batch in warehouse.read("select repeat('x', 5000) from range(9000)")]

@@ -3,7 +3,6 @@
 import os
 import shutil
 import threading
-import warnings
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -34,7 +33,6 @@ FLUSH_EVERY = 0.2
 
 class Database:
     def __init__(self, address: Address) -> None:
-        warnings.filterwarnings("ignore", "Arrow output on a DB-API result")
         self.scratch = address.scratch
         shutil.rmtree(self.scratch, ignore_errors=True)
         self.scratch.mkdir()

@@ -6,25 +6,24 @@ import time
 from contextlib import ExitStack, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import duckdb
 import pyarrow as pa
 
-from tidemill.core.errors import BadInput, Forbidden, TidemillError
+from tidemill.core.errors import Forbidden, TidemillError
+from tidemill.warehouse import results
 from tidemill.warehouse.arrow import BATCH_BYTES, BATCH_ROWS, pack, unpack
 from tidemill.warehouse.database import Database
-from tidemill.warehouse.guard import Cursor, without_semicolon, words
+from tidemill.warehouse.guard import Cursor, words
 from tidemill.warehouse.memory import MEMORY
-from tidemill.warehouse.protocol import CANCELLED, TOO_SLOW, TYPE, Parameters, SqlError, literal, quote
+from tidemill.warehouse.protocol import CANCELLED, TOO_SLOW, TYPE, Parameters, SqlError, quote
 from tidemill.warehouse.staging import staged
 from tidemill.warehouse.wire import Message, Wire
 
 # Batches are gathered from these, since the length of rows is not known beforehand.
 CHUNK_ROWS = 2048
 WORTH_FLUSHING = 1 << 20
-# Arrow would garble these, so they leave as text.
-AS_TEXT = re.compile(r"""("[^"]*"|'[^']*')|\b(UHUGEINT|TIME WITH TIME ZONE|BIT|BIGNUM|VARIANT|GEOMETRY)\b(?! \w)""")
+BROKEN = re.compile("^FATAL Error|database has been invalidated")
 Reply = tuple[Message, pa.Table | pa.RecordBatch | None]
 
 
@@ -167,8 +166,7 @@ class Session:
     def do_query(self, sql: str, data: Message, parameters: Parameters | None = None) -> Reply:
         self._database.guard.any_statement(self._cursor, sql)
         with staged(self._cursor, data, self._database.scratch / self.id):
-            self._select(self._cursor, sql, parameters)
-            return {}, self._cursor.to_arrow_table()
+            return {}, results.exact(self._cursor, sql, parameters)[0].to_arrow_table()
 
     def do_rows(self, sql: str) -> Reply:
         """A few rows of text and numbers, for which Arrow would cost more than the query."""
@@ -191,8 +189,9 @@ class Session:
         self._database.guard.read(cursor, sql)
         resources.enter_context(staged(cursor, data, self._database.scratch / self.id))
         cursor.execute("begin transaction read only")
-        types = self._select(cursor, sql, parameters)
-        opened.batches = cursor.to_arrow_reader(CHUNK_ROWS)
+        resources.enter_context(self._database.memory.working())  # its query goes on between fetches
+        result, types = results.exact(cursor, sql, parameters)
+        opened.batches = resources.enter_context(result.to_arrow_reader(CHUNK_ROWS))
         fields = zip(opened.batches.schema, types, strict=True)
         opened.schema = pa.schema(field.with_metadata({TYPE: kind}) for field, kind in fields)
         return self.do_fetch(stream)
@@ -241,28 +240,18 @@ class Session:
     def _change(self, statement: duckdb.Statement, parameters: Parameters | None) -> int | None:
         if self._must_stop():
             raise duckdb.InterruptException
-        columns = self._cursor.execute(statement, _named(statement, parameters)).description or []
-        if statement.type == duckdb.StatementType.SELECT or [column[0] for column in columns] != ["Count"]:
-            for _ in self._cursor.to_arrow_reader(CHUNK_ROWS) or ():  # rows are computed only as they are fetched
-                pass
+        values = results.named(statement, parameters)
+        if statement.type == duckdb.StatementType.SELECT:
+            for _ in results.relation(self._cursor, statement.query, values).to_arrow_reader(CHUNK_ROWS):
+                pass  # rows are computed only as they are fetched
             return None
-        return int(row[0]) if (row := self._cursor.fetchone()) else None
-
-    def _select(self, cursor: Cursor, sql: str, parameters: Parameters | None) -> list[str]:
-        """Starts the query, and returns its columns' types."""
-        statement = cursor.extract_statements(sql)[-1]
-        named = _named(statement, parameters)
-        columns = [(name, str(kind)) for name, kind, *_ in cursor.execute(statement, named).description or ()]
-        exact = [_for_arrow(f"#{n}", name, kind) for n, (name, kind) in enumerate(columns, 1)]
-        if any(exact) and statement.type == duckdb.StatementType.SELECT:
-            casts = (f"{exact[n] or f'#{n + 1}'} as {quote(name)}" for n, (name, _) in enumerate(columns))
-            inner = without_semicolon(statement.query)
-            cursor.execute(f"select {', '.join(casts)} from ({inner}\n)", named)
-        return [kind for _, kind in columns]
+        columns = [name for name, *_ in self._cursor.execute(statement, values).description or ()]
+        return int(row[0]) if columns == ["Count"] and (row := self._cursor.fetchone()) else None
 
     def _explain(self, error: Exception, sql: str, first_line: int | None = None) -> Message:
         message = str(error)
-        if isinstance(error, duckdb.FatalException) or "database has been invalidated" in message:
+        # A stream's errors come through Arrow, which keeps only their text.
+        if isinstance(error, duckdb.FatalException) or BROKEN.search(message):
             self._database.broken = True
         elif isinstance(error, Forbidden):
             return {"error": message, "forbidden": True}
@@ -276,26 +265,6 @@ class Session:
         return {"error": parsed.problem, "line": parsed.line or first_line}
 
 
-def _for_arrow(column: str, name: str, kind: str) -> str | None:
-    """What to select in the place of a column that Arrow would garble."""
-    if kind == "INTERVAL":  # its nanoseconds wrap round at 292 years, so such hours go as days, which compare equal
-        days = f"(hour({column}) // 24)"
-        return f"if(abs({days}) < 100000, {column}, {column} - to_hours({days} * 24) + to_days({days}::int))"
-    exact = AS_TEXT.sub(lambda found: found[1] or "VARCHAR", kind)
-    if re.search(r"\bINTERVAL\b", kind):
-        refusal = literal(f"{name} has an interval of a million hours or more inside it. Cast it to text.")
-        too_long = rf"regexp_matches({column}::text, '\d{{7}}:\d\d:\d\d')"
-        return f"if({too_long}, error({refusal}), [{column}])[1]::{exact}"
-    return None if exact == kind else f"{column}::{exact}"
-
-
 def _is_large(data: Message) -> bool:
     paths = (path for source in data.values() for path in ([source] if isinstance(source, str) else source))
     return sum(Path(path).stat().st_size for path in paths) >= WORTH_FLUSHING
-
-
-def _named(statement: duckdb.Statement, parameters: Parameters | None) -> dict[str, Any]:
-    given = {name.lower(): value for name, value in (parameters or {}).items()}
-    if missing := sorted(name for name in statement.named_parameters if name.lower() not in given):
-        raise BadInput(f"There is no value for ${missing[0]}. Steps have $slot, $interval_start and $interval_end.")
-    return {name: given[name.lower()] for name in statement.named_parameters}
