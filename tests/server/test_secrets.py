@@ -92,9 +92,10 @@ def test_the_marker_is_found_nowhere(project, servers, tmp_path):
         said.append(api.put(f"/definitions/connections/{name}2", json={"definition": definition}).raise_for_status())
         said.append(api.put(f"/definitions/connections/{name}3", json={"definition": definition | {"kind": "sqlite"}}))
         said += [api.post(f"/connections/{name}/test"), api.get(f"/definitions/connections/{name}")]
-    quoted = api.post("/sql", json={"sql": f"select '{secret('pg')}'::int"})
-    assert "Could not convert" in quoted.text
-    said.append(quoted)
+    for row in (0, 4_000_000):  # at once, and while the rows stream
+        sql = f"select if(range < {row}, '1', '{secret('pg')}')::int as n from range({row} + 1)"
+        said.append(api.post("/sql", json={"sql": sql}))
+        assert "Could not convert" in said[-1].text
     runs = [project.ended(run) for run in [project.trigger(job) for job in jobs]]
     assert {run["status"] for run in runs} == {"failed"}
     until(lambda: len(inbox.messages) >= len(runs))

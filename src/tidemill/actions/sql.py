@@ -2,6 +2,7 @@
 
 import re
 import time
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import timedelta
@@ -126,8 +127,14 @@ class SqlSession:
         self.actor.require(Role.MEMBER, self.workspace, "query the warehouse")
         if SHOW_TABLES.fullmatch(sql.strip()) and self.dialect in ("duckdb", "postgres"):
             sql = ALL_TABLES
-        with runtime_of(self.workspace).masking():
-            return self._read(sql)
+        with (runtime := runtime_of(self.workspace)).masking():
+            rows = self._read(sql)
+
+        def batches() -> Iterator["pa.RecordBatch"]:
+            with runtime.masking():
+                yield from rows
+
+        return rows.from_batches(rows.schema, batches())
 
     def _read(self, sql: str) -> "pa.RecordBatchReader":
         if self._warehouse:
