@@ -1,5 +1,5 @@
 # From the repository's root: docker build -f deploy/Dockerfile -t tidemill .
-FROM python:3.11-slim-bookworm AS build
+FROM python:3.15-slim AS build
 ARG EXTRAS=cluster,mysql,spark
 WORKDIR /source
 COPY pyproject.toml constraints.txt README.md LICENSE ./
@@ -7,7 +7,7 @@ COPY src src
 RUN python -m venv /opt/tidemill \
  && /opt/tidemill/bin/pip install --no-cache-dir --constraint constraints.txt ".[$EXTRAS]"
 
-FROM python:3.11-slim-bookworm
+FROM python:3.15-slim
 COPY --from=build /opt/tidemill /opt/tidemill
 RUN useradd --uid 1000 --create-home tidemill \
  && install -d -o tidemill -g tidemill /project \

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 @dataclass
 class Applied:
-    changes: list["Change"] = field(default_factory=list)
+    changes: list[Change] = field(default_factory=list)
     # What was made, changed or removed in the app, and stays so although the files say otherwise.
     kept: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)

@@ -63,7 +63,7 @@ def list_columns(actor: Actor, workspace: Workspace, name: str, table: str, opti
 
 def preview_table(
     actor: Actor, workspace: Workspace, name: str, table: str, options: Options = None, limit: int = 100
-) -> "pa.Table":
+) -> pa.Table:
     """The first rows that a sync would fetch. Nothing is stored."""
     from tidemill.steps.sync.manage import preview
 

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from tidemill.steps.sync.position import Position
 
 
-def view_cursors(actor: Actor, workspace: Workspace, job: str, table: str | None = None) -> list["Position"]:
+def view_cursors(actor: Actor, workspace: Workspace, job: str, table: str | None = None) -> list[Position]:
     """One for each table and destination."""
     from tidemill.steps.sync import manage
 
@@ -23,7 +23,7 @@ def view_cursors(actor: Actor, workspace: Workspace, job: str, table: str | None
         return [position for step in steps for position in manage.view_cursor(runtime, step)]
 
 
-def set_cursor(actor: Actor, workspace: Workspace, job: str, table: str, value: str) -> list["Position"]:
+def set_cursor(actor: Actor, workspace: Workspace, job: str, table: str, value: str) -> list[Position]:
     from tidemill.steps.sync import manage
 
     actor.require(Role.ADMIN, workspace, "set a cursor")
@@ -33,9 +33,7 @@ def set_cursor(actor: Actor, workspace: Workspace, job: str, table: str, value: 
     return view_cursors(actor, workspace, job, table)
 
 
-def reset_cursor(
-    actor: Actor, workspace: Workspace, job: str, table: str, *, rebuild: bool = False
-) -> list["Position"]:
+def reset_cursor(actor: Actor, workspace: Workspace, job: str, table: str, *, rebuild: bool = False) -> list[Position]:
     from tidemill.steps.sync import manage
 
     actor.require(Role.ADMIN, workspace, "reset a cursor")
@@ -45,7 +43,7 @@ def reset_cursor(
     return view_cursors(actor, workspace, job, table)
 
 
-def _fetches(workspace: Workspace, job: str) -> dict[str, "FetchStep"]:
+def _fetches(workspace: Workspace, job: str) -> dict[str, FetchStep]:
     from tidemill.spec.sync import FetchStep
 
     planned = find_job(workspace, job).current.plan.steps
@@ -54,7 +52,7 @@ def _fetches(workspace: Workspace, job: str) -> dict[str, "FetchStep"]:
     return {step.name: step for step in steps}
 
 
-def _fetch(workspace: Workspace, job: str, table: str) -> "FetchStep":
+def _fetch(workspace: Workspace, job: str, table: str) -> FetchStep:
     if table not in (steps := _fetches(workspace, job)):
         raise NotFound(f"{job} has no table named '{table}'. {suggest(table, steps)}")
     return steps[table]

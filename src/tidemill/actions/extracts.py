@@ -32,7 +32,7 @@ GONE = "There is no extract {}, or it is no longer kept. `tidemill extracts RUN`
 class Page:
     extract: ExtractInfo
     offset: int
-    rows: "pa.Table"
+    rows: pa.Table
 
 
 def list_extracts(actor: Actor, workspace: Workspace, run_id: int) -> list[ExtractInfo]:

@@ -36,7 +36,7 @@ class _Unheard:
 
 
 @contextmanager
-def preview_report(actor: Actor, workspace: Workspace, name: str) -> Iterator[tuple["Letter", Path]]:
+def preview_report(actor: Actor, workspace: Workspace, name: str) -> Iterator[tuple[Letter, Path]]:
     """Its letter, and its file for as long as the block lasts."""
     from tidemill.steps.deliver.render import render
 

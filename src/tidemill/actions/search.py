@@ -22,7 +22,7 @@ def search(
     filters: Iterable[str] = (),
     limit: int = 20,
     offset: int = 0,
-) -> "Found":
+) -> Found:
     """Each filter is `column=value`. Those of one column are alternatives."""
     from tidemill.steps.index.search import searcher_of  # tantivy is loaded only if someone searches
     from tidemill.steps.index.shared import generations_of

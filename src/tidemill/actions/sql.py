@@ -73,7 +73,7 @@ class SqlSession:
     def dialect(self) -> str:
         return syntax.dialect_of(runtime_of(self.workspace).connection(self._connection))
 
-    def execute(self, sql: str) -> "pa.RecordBatchReader | Run":
+    def execute(self, sql: str) -> pa.RecordBatchReader | Run:
         """The rows, which last as long as the session, or else a run to `wait` for."""
         if len(sql) > MAX_LENGTH:
             raise BadInput(f"The SQL is over {MAX_LENGTH:,} characters. Load data with a sync instead.")
@@ -120,7 +120,7 @@ class SqlSession:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def read(self, sql: str) -> "pa.RecordBatchReader":
+    def read(self, sql: str) -> pa.RecordBatchReader:
         """Refuses all but a SELECT."""
         if self._connection != WAREHOUSE:
             self.actor.require(Role.ADMIN, self.workspace, "read another connection than the warehouse")
@@ -130,13 +130,13 @@ class SqlSession:
         with (runtime := runtime_of(self.workspace)).masking():
             rows = self._read(sql)
 
-        def batches() -> Iterator["pa.RecordBatch"]:
+        def batches() -> Iterator[pa.RecordBatch]:
             with runtime.masking():
                 yield from rows
 
         return rows.from_batches(rows.schema, batches())
 
-    def _read(self, sql: str) -> "pa.RecordBatchReader":
+    def _read(self, sql: str) -> pa.RecordBatchReader:
         if self._warehouse:
             if self._revision != self.workspace.revision:
                 # Opening a session brings the models up to date. Ours stays, for the rows still being read.
@@ -172,7 +172,7 @@ class SqlSession:
             actor.audit(workspace, "run SQL", outline.title, f"run {run.id}")
         return run
 
-    def _set_cache(self, name: str, model: "Model") -> None:
+    def _set_cache(self, name: str, model: Model) -> None:
         from tidemill.actions.definitions import find_item, save_definition  # a read has no need of these
 
         definition, stamp = find_item(self.workspace, "model", name)

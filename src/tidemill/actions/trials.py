@@ -31,7 +31,7 @@ class _Undo(Exception):
     pass
 
 
-def try_sql(actor: Actor, workspace: Workspace, sql: str, connection: str, rows: int) -> "pa.Table | str":
+def try_sql(actor: Actor, workspace: Workspace, sql: str, connection: str, rows: int) -> pa.Table | str:
     """The first rows of a SELECT. Of other statements, what they would have done."""
     actor.require(Role.ADMIN, workspace, "test SQL")
     if not sql.strip():
@@ -56,7 +56,7 @@ def try_sql(actor: Actor, workspace: Workspace, sql: str, connection: str, rows:
             timer.cancel()
 
 
-def _first_rows(reader: "pa.RecordBatchReader", rows: int) -> "pa.Table":
+def _first_rows(reader: pa.RecordBatchReader, rows: int) -> pa.Table:
     import pyarrow as pa
 
     batches = []
@@ -67,7 +67,7 @@ def _first_rows(reader: "pa.RecordBatchReader", rows: int) -> "pa.Table":
     return pa.Table.from_batches(batches, reader.schema)
 
 
-def _rehearse(warehouse: "Warehouse", sql: str, parameters: "Parameters") -> str:
+def _rehearse(warehouse: Warehouse, sql: str, parameters: Parameters) -> str:
     if warehouse.dialect not in UNDOING:
         raise BadInput("This connection cannot take a change back, so only a SELECT can be tested on it.")
     with suppress(_Undo), warehouse.transaction():

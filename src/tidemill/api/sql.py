@@ -30,7 +30,7 @@ class Statement(Script):
     wait: bool = True
 
 
-def answer_rows(table: "pa.Table") -> HttpResponse:
+def answer_rows(table: pa.Table) -> HttpResponse:
     from tidemill.warehouse.json import json_array
 
     return HttpResponse(b"".join(json_array(table.to_batches())), content_type="application/json")

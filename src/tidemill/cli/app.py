@@ -48,7 +48,7 @@ def _root(
     Options.folder, Options.workspace = folder, workspace
 
 
-def project_home() -> "Home":
+def project_home() -> Home:
     from tidemill.home import Home
     from tidemill.spec.folder import PROJECT_FILE
 
@@ -61,14 +61,14 @@ def project_home() -> "Home":
     return home
 
 
-def open_project(**settings: Any) -> "Home":
+def open_project(**settings: Any) -> Home:
     from tidemill.store.database import open_state
 
     open_state(home := project_home(), **settings)
     return home
 
 
-def enter(*, apply: bool = False) -> tuple["Actor", "Workspace"]:
+def enter(*, apply: bool = False) -> tuple[Actor, Workspace]:
     """Opens the project's state. The files are applied if asked, or if they never have been."""
     home = open_project()
 

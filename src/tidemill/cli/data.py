@@ -41,7 +41,7 @@ def sql(
             print_rows(result, as_json)
 
 
-def _print_done(done: "Done", as_json: bool) -> None:
+def _print_done(done: Done, as_json: bool) -> None:
     if as_json:
         print_json([done])
     elif not sys.stderr.isatty():  # a terminal has seen it go by
@@ -50,7 +50,7 @@ def _print_done(done: "Done", as_json: bool) -> None:
             say(f"Warning: {warning}", aside=True)
 
 
-def print_rows(reader: "pa.RecordBatchReader", as_json: bool) -> None:
+def print_rows(reader: pa.RecordBatchReader, as_json: bool) -> None:
     import pyarrow as pa
 
     from tidemill.warehouse.arrow import rows

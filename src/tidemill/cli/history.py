@@ -62,7 +62,7 @@ def show(run: RunId, as_json: AsJson = False) -> None:
         print_run(described, workspace.limits.timezone)
 
 
-def print_run(run: "RunInfo", zone: str, *, brief: bool = False) -> None:
+def print_run(run: RunInfo, zone: str, *, brief: bool = False) -> None:
     about = f"of {run.job}" if run.job else f"({run.title})"
     deleted = f", and deleted {counted(run.deleted, 'row')}" if run.deleted else ""
     say(f"Run {run.id} {about}: {run.status}{deleted}", colour=COLOURS.get(run.status))
@@ -101,7 +101,7 @@ def print_run(run: "RunInfo", zone: str, *, brief: bool = False) -> None:
         print_extracts(run.extracts)
 
 
-def print_extracts(extracts: list["ExtractInfo"]) -> None:
+def print_extracts(extracts: list[ExtractInfo]) -> None:
     print_table(
         ["Extract", "Table", "Day", "Rows", "Bytes", "Note"],
         (

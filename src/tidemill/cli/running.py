@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from tidemill.store.models import Run, Workspace
 
 
-def attend(actor: "Actor", workspace: "Workspace", run: "Run", as_json: bool) -> None:
+def attend(actor: Actor, workspace: Workspace, run: Run, as_json: bool) -> None:
     """Waits for a run and its followers, prints it, and sets the exit status."""
     from tidemill.cli.history import print_run
     from tidemill.cli.waiting import wait_for

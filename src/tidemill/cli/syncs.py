@@ -127,7 +127,7 @@ def reset_cursor(
     say(f"The next run of {job} reads all of {table}{', and rebuilds its table' if rebuild else ''}.")
 
 
-def _print_positions(positions: list["Position"], workspace: "Workspace", as_json: bool) -> None:
+def _print_positions(positions: list[Position], workspace: Workspace, as_json: bool) -> None:
     if as_json:
         return print_json(positions)
     zone = workspace.limits.timezone

@@ -42,7 +42,7 @@ def resolve(name: str, host: str) -> list[str]:
     """The host's addresses, for a library that opens its own sockets. It must be given these, and not the host."""
     try:
         found = list(dict.fromkeys(str(each[4][0]) for each in socket.getaddrinfo(host, None, type=socket.SOCK_STREAM)))
-    except (OSError, ValueError):
+    except OSError, ValueError:
         raise Unreachable(f"'{name}' did not answer: there is no host named {host}. Check its address.") from None
     if any(map(is_barred, found)):
         raise refusal(name)

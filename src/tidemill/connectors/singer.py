@@ -94,7 +94,7 @@ class SingerSource:
                 f"{', '.join(sorted(others))}. Turn off any setting that renames its streams."
             )
 
-    def _messages(self, fetch: Fetch[SingerTable], inputs: Json) -> Generator[Json, None, None]:
+    def _messages(self, fetch: Fetch[SingerTable], inputs: Json) -> Generator[Json]:
         with self._tap(fetch.report, inputs) as output:
             for number, line in enumerate(iter(lambda: output.readline(MAX_MESSAGE), b""), 1):
                 if not line.lstrip().startswith(b"{"):
@@ -113,7 +113,7 @@ class SingerSource:
             data = output.read(4 * MAX_MESSAGE)
         try:
             return msgspec.convert(decoder.decode(data)["streams"], list[Json])
-        except (msgspec.MsgspecError, KeyError, TypeError):
+        except msgspec.MsgspecError, KeyError, TypeError:
             raise TidemillError(
                 f"The tap of '{self._name}' printed no catalog for --discover. If it has none, set catalog: none."
             ) from None

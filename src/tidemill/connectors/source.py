@@ -9,14 +9,14 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime
 from decimal import Decimal
-from typing import Any, Generic, NamedTuple, Protocol, TypeVar, runtime_checkable
+from typing import Any, NamedTuple, Protocol, TypeVar, runtime_checkable
 
 import pyarrow as pa
 
 from tidemill.spec.sync_tables import SyncTable
 
 T = TypeVar("T", bound=SyncTable)
-Batches = Generator[pa.RecordBatch | pa.Table, None, None]
+Batches = Generator[pa.RecordBatch | pa.Table]
 Cursor = datetime | date | int | float | Decimal | str
 # Keeps a sum of keys within 64 bits.
 MODULUS = 1_000_000_007
@@ -55,7 +55,7 @@ class Quiet:
 
 
 @dataclass
-class Fetch(Generic[T]):
+class Fetch[T: SyncTable]:
     """One reading of one table. The source reads the first group of fields and may set the second."""
 
     # The table's key under `tables`.

@@ -159,7 +159,7 @@ def _column(column: Column, values: Sequence[Any], fetch: Fetch[DatabaseTable]) 
     for name in candidates[candidates.index(earlier) if earlier in candidates else 0 :]:
         try:
             array = _convert(values, stored, name, column.type)
-        except (ValueError, TypeError, OverflowError):
+        except ValueError, TypeError, OverflowError:
             continue
         fetch.choices[column.name] = name
         if name == "text" != earlier and declared != ["text"] and (declared or earlier or stored != {str}):

@@ -59,7 +59,7 @@ class Workspace(msgspec.Struct, dict=True):
         """Marks the views and caches that it makes there. Several projects may share a database."""
         return f"{self.identity or f'{self.project} {self.id}'} {connection}"
 
-    def for_guest(self) -> "Workspace":
+    def for_guest(self) -> Workspace:
         return msgspec.structs.replace(self, guest=True)
 
     def trust(self, name: str | None) -> Trust:
@@ -102,6 +102,6 @@ class Workspace(msgspec.Struct, dict=True):
             connection = connection.model_copy(update={"url": confined_url(name, vars(connection)["url"])})
         return resolve_name(connection.connectors[use])(name, connection, self)
 
-    def warehouse(self, name: str = WAREHOUSE) -> "Warehouse":
+    def warehouse(self, name: str = WAREHOUSE) -> Warehouse:
         """A new session, in which the workspace's models can be read. The caller closes it."""
         return cast("Warehouse", self.connect(name, "warehouse"))

@@ -16,7 +16,7 @@ class Cycle(BadInput):
         self.names = names
 
 
-def logical_order(graph: Mapping[T, Iterable[T]]) -> list[T]:
+def logical_order[T: Hashable](graph: Mapping[T, Iterable[T]]) -> list[T]:
     """Each name after all that it needs, and otherwise as written. Needs outside the graph are ignored."""
     names = list(graph)
     position = {name: index for index, name in enumerate(names)}
@@ -36,7 +36,7 @@ def logical_order(graph: Mapping[T, Iterable[T]]) -> list[T]:
     return order
 
 
-def reach(graph: Mapping[T, Iterable[T]], starts: Iterable[T]) -> set[T]:
+def reach[T: Hashable](graph: Mapping[T, Iterable[T]], starts: Iterable[T]) -> set[T]:
     """The starts, and all that can be reached from them."""
     found = set(starts)
     frontier = list(found)
@@ -48,7 +48,7 @@ def reach(graph: Mapping[T, Iterable[T]], starts: Iterable[T]) -> set[T]:
     return found
 
 
-def reverse(graph: Mapping[T, Iterable[T]]) -> dict[T, list[T]]:
+def reverse[T: Hashable](graph: Mapping[T, Iterable[T]]) -> dict[T, list[T]]:
     """For each name, those that need it."""
     needed_by: dict[T, list[T]] = {name: [] for name in graph}
     for name, needs in graph.items():

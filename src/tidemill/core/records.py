@@ -60,7 +60,7 @@ class Job:
     probe_at: datetime | None = None
 
     # Its runs that have not ended, oldest first. Only the first can have steps.
-    runs: deque["Run"] = field(default_factory=deque)
+    runs: deque[Run] = field(default_factory=deque)
     wake: datetime | None = None
     # How many runs in a row have ended with the next already waiting.
     overruns: int = 0
@@ -109,7 +109,7 @@ class Run:
     # Set once it has been told to end early.
     stopping: Cause | None = None
 
-    steps: list["Step"] = field(default_factory=list)
+    steps: list[Step] = field(default_factory=list)
     admitted: bool = False
     tick: datetime | None = None
     deadline: datetime | None = None
@@ -164,7 +164,7 @@ class Step:
     # Its attempt is under way in another system, and `output` says how to ask after it.
     polling: bool = False
 
-    dependants: list["Step"] = field(default_factory=list)
+    dependants: list[Step] = field(default_factory=list)
     unmet: int = 0
     on_worker: bool = False
     deadline: datetime | None = None
@@ -179,7 +179,7 @@ class Step:
         return self.attempts[0].started if self.attempts else None
 
     @property
-    def needs(self) -> list["Step"]:
+    def needs(self) -> list[Step]:
         return [self.run.steps[position] for position in self.plan.needs]
 
 

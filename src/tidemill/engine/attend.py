@@ -38,7 +38,7 @@ class Attendant:
             self.ensure_leader(jobs)
             self.rest(0.01)
 
-    def __enter__(self) -> "Attendant":
+    def __enter__(self) -> Attendant:
         return self
 
     def __exit__(self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None) -> None:

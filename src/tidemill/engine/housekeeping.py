@@ -62,7 +62,7 @@ def tidy(home: Home, synced: set[int]) -> bool:
             storage_of(home).trim()
             _erase_deleted(home)
             _expire(home, synced)
-        except (BlockingIOError, Unreachable):
+        except BlockingIOError, Unreachable:
             return False
     return True
 

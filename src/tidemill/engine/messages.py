@@ -4,7 +4,7 @@ import socket
 import struct
 import threading
 from datetime import datetime
-from typing import Generic, TypeVar
+from typing import TypeVar
 
 import msgspec
 
@@ -54,7 +54,7 @@ ORDERS: msgspec.json.Decoder[ToWorker] = msgspec.json.Decoder(ToWorker)
 EVENTS: msgspec.json.Decoder[Event] = msgspec.json.Decoder(Event)
 
 
-class Channel(Generic[T]):
+class Channel[T]:
     def __init__(self, stream: socket.socket, decoder: msgspec.json.Decoder[T]) -> None:
         self.socket = stream
         self._decoder = decoder

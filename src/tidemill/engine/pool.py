@@ -8,7 +8,7 @@ import time
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import count
-from typing import Any, Generic, TypeVar
+from typing import Any, TypeVar
 
 from tidemill.connectors.workspace import Workspace
 from tidemill.core.records import Outcome
@@ -34,7 +34,7 @@ S = TypeVar("S")
 
 
 @dataclass(eq=False)
-class Handle(Generic[S]):
+class Handle[S]:
     number: int
     channel: Channel[Event]
     # Read here only when the worker has died, for its last words.
@@ -53,7 +53,7 @@ class Handle(Generic[S]):
 
 
 @dataclass(eq=False)
-class Task(Generic[S]):
+class Task[S]:
     step: S | None
     order: WorkOrder
     workspace: Workspace
@@ -69,7 +69,7 @@ class Task(Generic[S]):
         return worker.run == self.run if self.run else worker.warm and worker.for_data == self.for_data
 
 
-class Pool(Generic[S]):
+class Pool[S]:
     def __init__(self, home: Home, selector: selectors.BaseSelector, mark: str) -> None:
         """The selector's keys carry a function to call when they are ready; news then collects in `events`."""
         self.events: list[tuple[S, Event]] = []
@@ -191,7 +191,7 @@ class Pool(Generic[S]):
             events = worker.channel.receive(socket.MSG_DONTWAIT)
         except BlockingIOError:
             return False
-        except (EOFError, OSError):
+        except EOFError, OSError:
             if worker.number in self._workers:
                 with suppress(KeyError):
                     self._selector.unregister(worker.channel.socket)

@@ -36,7 +36,7 @@ def kill_marked(matches: Callable[[str], bool]) -> None:
 def _mark_of(pid: int) -> str:
     try:
         return psutil.Process(pid).environ().get(WORKER_MARK, "")
-    except (psutil.Error, OSError):
+    except psutil.Error, OSError:
         return ""
 
 

@@ -30,7 +30,7 @@ class Answer:
             sent += piece.num_rows
         return sent
 
-    def part(self, count: int | None) -> "Answer":
+    def part(self, count: int | None) -> Answer:
         """The next rows, for FETCH."""
         part = Answer("FETCH {}")
         part.columns, part._batches = self.columns, self._pieces(count)

@@ -244,13 +244,13 @@ def _bounded(sql: str) -> str:
     return sql
 
 
-def _find(kept: dict[str, T], name: str, what: str) -> T:
+def _find[T](kept: dict[str, T], name: str, what: str) -> T:
     if name not in kept:
         raise Refused("34000" if what == "cursor" else "26000", f"There is no {what} named '{name}'.")
     return kept[name]
 
 
-def _keep(kept: dict[str, T], name: str, value: T, most: int, what: str) -> None:
+def _keep[T](kept: dict[str, T], name: str, value: T, most: int, what: str) -> None:
     if len(name) > 1000 or (name and name in kept):
         raise Refused("42P05", f"Choose another name than '{name[:100]}': it is taken, or too long.")
     if name and len(kept) >= most:

@@ -73,7 +73,7 @@ class Endpoint(threading.Thread):
             except TidemillError as error:
                 channel.send(b"E", report("FATAL", getattr(error, "code", "XX000"), str(error)))
                 channel.flush()
-        except (EOFError, OSError):
+        except EOFError, OSError:
             pass
         except Exception:
             log.exception("The SQL endpoint met a fault, and has closed that connection.")

@@ -32,7 +32,7 @@ def as_literal(value: bytes | None, oid: int, binary: bool, dialect: str) -> str
         items = _packed_items(Body(value), kind) if binary else _items(decoded(value))
         listed = ", ".join("null" if item is None else _literal(item, kind, dialect) for item in items)
         return f"(array[{listed}])" if items or dialect == "duckdb" else "'{}'"
-    except (ValueError, ArithmeticError, struct.error):
+    except ValueError, ArithmeticError, struct.error:
         raise Refused("22P02", f"A parameter is not a valid {kind.name if kind else 'value'}.") from None
 
 

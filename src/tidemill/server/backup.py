@@ -85,7 +85,7 @@ def _snapshot(home: Home, copy: Home, *, hold_on: bool) -> int | None:
             if (uploads := home.state / "uploads").exists():  # each is replaced whole, never changed
                 drafts = shutil.ignore_patterns(".*")
                 shutil.copytree(uploads, copy.state / uploads.name, ignore=drafts, copy_function=os.link)
-        except (FileNotFoundError, shutil.Error):
+        except FileNotFoundError, shutil.Error:
             return None
         if not hold_on:
             lock.close()

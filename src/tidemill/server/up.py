@@ -107,7 +107,7 @@ class Server(ExitStack):
             raise TidemillError(f"The scheduler has stopped: {scheduler.fault}")
         log.info("Stopping.")
 
-    def _open_endpoint(self, resources: ExitStack, port: int) -> "Endpoint":
+    def _open_endpoint(self, resources: ExitStack, port: int) -> Endpoint:
         from tidemill.pgwire.endpoint import Endpoint
         from tidemill.pgwire.tls import tls_context
 

@@ -69,7 +69,7 @@ def _name(text: str) -> str:
 def check_timezone(name: str) -> str:
     try:
         ZoneInfo(name)
-    except (KeyError, ValueError, OSError):
+    except KeyError, ValueError, OSError:
         known = available_timezones()
         same_city = [zone for zone in sorted(known) if zone.lower().endswith(name.lower().split("/")[-1])]
         hint = f"Did you mean '{same_city[0]}'?" if same_city else "Use a name such as Europe/Berlin or UTC."

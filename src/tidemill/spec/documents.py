@@ -66,7 +66,7 @@ class Document:
     root: Node | None
 
     @classmethod
-    def parse(cls, text: str, name: str) -> "Document":
+    def parse(cls, text: str, name: str) -> Document:
         yaml = YAML(typ="safe", pure=True)
         yaml.Constructor = _Values
         try:

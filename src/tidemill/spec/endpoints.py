@@ -46,7 +46,7 @@ class Endpoint(Definition):
     records: str | None = Field(None, description="The path in the reply of the list, as in data.items")
     paginate: Paginate | None = None
     single_page: bool = Field(False, description="Take the first reply as all, whatever it says")
-    parent: "Endpoint | None" = Field(None, description="Ask once for each of its records, as in /invoices/{id}/lines")
+    parent: Endpoint | None = Field(None, description="Ask once for each of its records, as in /invoices/{id}/lines")
 
     @field_validator("parent", mode="before")
     @classmethod

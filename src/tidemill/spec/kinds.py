@@ -7,7 +7,7 @@ importing it, so the scheduler and the command line never load Arrow or a driver
 from functools import cache
 from importlib import import_module
 from importlib.metadata import entry_points
-from typing import Generic, TypeVar
+from typing import TypeVar
 
 from tidemill.core.errors import BadInput, suggest
 
@@ -35,7 +35,7 @@ def _load() -> None:
         plugin.load()
 
 
-class Kinds(Generic[T]):
+class Kinds[T]:
     def __init__(self, of: str) -> None:
         self._of = of
         self._kinds: dict[str, T] = {}

@@ -26,7 +26,7 @@ def unqualified(table: str) -> str:
 class Catalog:
     """Says which model, if any, a table's name stands for. The models are resolved ones."""
 
-    def __init__(self, models: Mapping[str, "Model"]) -> None:
+    def __init__(self, models: Mapping[str, Model]) -> None:
         self.models = models
         self.cached: dict[str, str] = {}
         self.live: dict[str, str] = {}
@@ -61,13 +61,13 @@ class Catalog:
         return found
 
 
-def query_tables(sql: str, models: Mapping[str, "Model"], dialect: str = "duckdb") -> set[str]:
+def query_tables(sql: str, models: Mapping[str, Model], dialect: str = "duckdb") -> set[str]:
     """The tables and cached models that a SELECT on the warehouse reads, also through other models."""
     return Catalog(models).expand(mention.name for mention in syntax.mentions(sql, dialect))
 
 
 def script_tables(
-    sql: str, name: str, connection: Connection, models: Mapping[str, "Model"]
+    sql: str, name: str, connection: Connection, models: Mapping[str, Model]
 ) -> tuple[set[str], set[str]]:
     """The tables that statements on the named connection read, and those that they write."""
     found = syntax.effects(sql, syntax.dialect_of(connection))
@@ -75,7 +75,7 @@ def script_tables(
     return Catalog(models).expand(reads) if name == WAREHOUSE else reads, {qualified(t, name) for t in found.writes}
 
 
-def models_reading(table: str, column: str, models: Mapping[str, "Model"]) -> list[str]:
+def models_reading(table: str, column: str, models: Mapping[str, Model]) -> list[str]:
     """The models that would fail without this column: they name it, perhaps behind another model's `*`."""
     catalog, column = Catalog(models), column.lower()
     found, carriers, pending = set(), {table.lower()}, [table.lower()]
@@ -94,7 +94,7 @@ def models_reading(table: str, column: str, models: Mapping[str, "Model"]) -> li
     return sorted(found)
 
 
-def _uses(model: "Model", table: str, column: str) -> tuple[bool, bool]:
+def _uses(model: Model, table: str, column: str) -> tuple[bool, bool]:
     """Whether the model names the table's column, and whether a `*` passes it on."""
     from sqlglot import exp
 
@@ -117,7 +117,7 @@ def _uses(model: "Model", table: str, column: str) -> tuple[bool, bool]:
     )
 
 
-def _columns_in_options(model: "Model") -> set[str]:
+def _columns_in_options(model: Model) -> set[str]:
     names = [*model.cache.index, model.cache.partition] if model.cache else []
     for rules in model.checks.groups if model.checks else ():
         names += [*rules.not_null, *rules.accepted_values, *rules.references, *(c for key in rules.unique for c in key)]

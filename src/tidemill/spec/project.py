@@ -28,7 +28,7 @@ class ProjectFile(Definition):
     def _may_be_empty(cls, section: object) -> object:
         return {} if section is None else section
 
-    def resolve(self) -> "Project":
+    def resolve(self) -> Project:
         connections: dict[str, Connection] = {WAREHOUSE: Embedded(), **self.connections}
         if "warehouse" not in connections[WAREHOUSE].connectors or connections[WAREHOUSE].kind == "spark":
             raise Mistake(

@@ -61,7 +61,7 @@ class Recipient(AlertRecipient):
     def label(self) -> str:
         return self.address[0] if self.address else f"{self.via}/{self.path}" if self.path else self.via
 
-    def each(self, scope: Scope) -> list["Recipient"]:
+    def each(self, scope: Scope) -> list[Recipient]:
         """Checks it against its connection, and gives one for each address."""
         self._suits(connection := scope.connection(self.via, ("outbox", "folder"), "via"))
         if self.path and "folder" not in connection.connectors:

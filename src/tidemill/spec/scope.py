@@ -24,7 +24,7 @@ class Scope:
     job: str
     title: str
     connections: Mapping[str, Connection]
-    models: Mapping[str, "Model"]
+    models: Mapping[str, Model]
 
     def connection(self, name: str, use: Use | tuple[Use, ...], *place: str | int) -> Connection:
         """The connection of that name, which must serve the use (or one of the uses)."""

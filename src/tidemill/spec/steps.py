@@ -11,7 +11,7 @@ from tidemill.spec.kinds import Kinds
 from tidemill.spec.lineage import script_tables
 from tidemill.spec.scope import Scope
 
-step_kinds: Kinds[type["Step"]] = Kinds("step")
+step_kinds: Kinds[type[Step]] = Kinds("step")
 
 
 class Step(Definition):
@@ -43,7 +43,7 @@ class Step(Definition):
         if "kind" in vars(cls):
             step_kinds.register(cls.kind, cls)
 
-    def resolve(self, scope: Scope) -> "Step":
+    def resolve(self, scope: Scope) -> Step:
         """Checks what a user's step refers to, and completes `reads` and `writes`."""
         return self
 

@@ -54,7 +54,7 @@ def quote_mark(dialect: str) -> str:
 
 
 @lru_cache(maxsize=1024)
-def parse(sql: str, dialect: str) -> "tuple[exp.Expr, ...]":
+def parse(sql: str, dialect: str) -> tuple[exp.Expr, ...]:
     """The statements, which the caller must not change. A `Mistake`'s place is its line."""
     import sqlglot
     from sqlglot import exp
@@ -65,12 +65,12 @@ def parse(sql: str, dialect: str) -> "tuple[exp.Expr, ...]":
     except sqlglot.ParseError as error:
         first = error.errors[0] if error.errors else {}
         raise Mistake(f"This SQL cannot be read near '{first.get('highlight')}'.", first.get("line") or 1) from None
-    except (sqlglot.errors.SqlglotError, RecursionError):
+    except sqlglot.errors.SqlglotError, RecursionError:
         raise Mistake("This SQL cannot be read. Check its quotes, comments and brackets.", 1) from None
     return tuple(statement for statement in found if statement and not isinstance(statement, exp.Semicolon))
 
 
-def is_query(statement: "exp.Expr") -> bool:
+def is_query(statement: exp.Expr) -> bool:
     from sqlglot import exp
 
     queries = (exp.Query, exp.Values, exp.Pivot, exp.Describe, exp.Summarize, exp.Show)
@@ -126,14 +126,14 @@ def parameter_in(query: str, dialect: str) -> tuple[str, int] | None:
     return None
 
 
-def table_name(table: "exp.Table", dialect: str) -> str:
+def table_name(table: exp.Table, dialect: str) -> str:
     schema = table.db.lower()
     if not schema or (dialect == "duckdb" and schema == "warehouse" and not table.catalog):
         schema = DEFAULT_SCHEMAS.get(dialect, "default")
     return f"{schema}.{table.name.lower()}"
 
 
-def tables(statement: "exp.Expr") -> "list[exp.Table]":
+def tables(statement: exp.Expr) -> list[exp.Table]:
     """Without table functions and the names of common table expressions."""
     from sqlglot import exp
 
@@ -144,7 +144,7 @@ def tables(statement: "exp.Expr") -> "list[exp.Table]":
     ]
 
 
-def _is_cte(table: "exp.Table") -> bool:
+def _is_cte(table: exp.Table) -> bool:
     from sqlglot import exp
 
     name, inside = table.name.lower(), table.find_ancestor(exp.CTE)
@@ -179,7 +179,7 @@ def mentions(query: str, dialect: str) -> list[Mention]:
     return sorted(found, key=lambda mention: mention.start)
 
 
-def _span(parts: "list[exp.Expr] | list[exp.Identifier]") -> tuple[int, int]:
+def _span(parts: list[exp.Expr] | list[exp.Identifier]) -> tuple[int, int]:
     return parts[0].meta.get("start", 0), parts[-1].meta.get("end", -1) + 1
 
 
@@ -231,7 +231,7 @@ def _guess(sql: str, dialect: str) -> Effects:
     return found
 
 
-def _targets(statement: "exp.Expr") -> "list[exp.Table]":
+def _targets(statement: exp.Expr) -> list[exp.Table]:
     from sqlglot import exp
 
     found = [node.this for node in statement.find_all(exp.Insert, exp.Update, exp.Delete, exp.Merge, exp.Into)]

@@ -101,7 +101,7 @@ class Context:
         """Cheap enough to call for every batch."""
         self._listener.progress(text, rows, fraction)
 
-    def warehouse(self, name: str = WAREHOUSE) -> "Warehouse":
+    def warehouse(self, name: str = WAREHOUSE) -> Warehouse:
         """The attempt's session on that connection."""
         if name not in self._warehouses:
             warehouse = self._warehouses[name] = self.workspace.warehouse(name)

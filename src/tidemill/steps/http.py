@@ -122,7 +122,7 @@ class _Exchange:
         for key in name.split(".")[1:]:
             try:
                 answer = answer[int(key) if isinstance(answer, list) else key]
-            except (LookupError, TypeError, ValueError):
+            except LookupError, TypeError, ValueError:
                 raise TidemillError(
                     f"The reply has no '{name.partition('.')[2]}'. The log shows what it has."
                 ) from None

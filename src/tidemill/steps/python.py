@@ -50,10 +50,10 @@ class StepContext:
         )
 
     @property
-    def warehouse(self) -> "Tables":
+    def warehouse(self) -> Tables:
         return self.connection(WAREHOUSE)
 
-    def connection(self, name: str) -> "Tables":
+    def connection(self, name: str) -> Tables:
         from tidemill.steps.tables import Tables
 
         return Tables(self._context.warehouse(name), self._context.parameters)

@@ -52,7 +52,7 @@ class SharedLog(Log):
             if self._resumed:
                 for part, content in read_parts(self._storage, self._path()).items():
                     part.write_bytes(content)
-        except (OSError, TidemillError):
+        except OSError, TidemillError:
             held.close()  # better to lose these lines than to put them in the place of all before
         else:
             self._thread.start()

@@ -122,7 +122,7 @@ class SharedStorage(Storage):
         raise BadInput(f"{VARIABLE} must be like s3://bucket/prefix or file:///mnt/tidemill.")
 
 
-def _each(act: Callable[[Path], T], paths: Sequence[Path]) -> list[T]:
+def _each[T](act: Callable[[Path], T], paths: Sequence[Path]) -> list[T]:
     """A sync by day has hundreds of small files. The first failure cancels those not yet begun."""
     if len(paths) < 2:
         return list(map(act, paths))

@@ -41,7 +41,7 @@ def instant(time: datetime) -> Any:
     return connection.ops.adapt_datetimefield_value(time)
 
 
-def first(model: type[M], where: str, *parameters: Any) -> M | None:
+def first[M: models.Model](model: type[M], where: str, *parameters: Any) -> M | None:
     select, names, readers = _reading(model)
     if not (rows := fetch(f"{select} WHERE {where} LIMIT 1", parameters)):
         return None

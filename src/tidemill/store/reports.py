@@ -34,6 +34,6 @@ def report_link(run: int) -> str:
 def linked_report(token: str) -> Path:
     try:
         run = Run.objects.get(id=signing.loads(token, salt=SALT, max_age=timedelta(days=LINK_DAYS)), job__deleted=False)
-    except (signing.BadSignature, Run.DoesNotExist):
+    except signing.BadSignature, Run.DoesNotExist:
         raise NotFound(f"This link is not valid, or is over {LINK_DAYS} days old. Ask for the report again.") from None
     return report_file(run)

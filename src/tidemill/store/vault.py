@@ -56,7 +56,7 @@ def write_keys(file: Path, keys: list[str], place: Callable[[Path, Path], None] 
     flush(file.parent)
 
 
-def _cipher() -> "MultiFernet":
+def _cipher() -> MultiFernet:
     from cryptography.fernet import Fernet, MultiFernet
 
     keys = [settings.SECRET_KEY, *settings.SECRET_KEY_FALLBACKS]

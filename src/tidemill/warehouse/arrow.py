@@ -43,7 +43,7 @@ def values(column: pa.Array | pa.ChunkedArray) -> list[Any]:
         return ["24:00:00" if scalar.value == day else scalar.as_py() for scalar in column]
     try:
         return list(column.to_pylist())
-    except (OverflowError, ValueError):
+    except OverflowError, ValueError:
         return [_value(scalar) for scalar in column]
 
 
@@ -54,7 +54,7 @@ def rows(data: pa.Table | pa.RecordBatch) -> Iterator[tuple[Any, ...]]:
 def _value(scalar: pa.Scalar) -> Any:
     try:
         return scalar.as_py()
-    except (OverflowError, ValueError):
+    except OverflowError, ValueError:
         if pa.types.is_struct(scalar.type):
             return {name: _value(item) for name, item in scalar.items()}
         if pa.types.is_nested(scalar.type):
@@ -64,7 +64,7 @@ def _value(scalar: pa.Scalar) -> Any:
         return scalar.cast(pa.string()).as_py()
 
 
-def parquet_batches(file: "pq.ParquetFile", columns: list[str] | None = None) -> Iterator[pa.RecordBatch]:
+def parquet_batches(file: pq.ParquetFile, columns: list[str] | None = None) -> Iterator[pa.RecordBatch]:
     """Fewer rows at a time when they are long."""
     groups = map(file.metadata.row_group, range(file.num_row_groups))
     width = max((group.total_byte_size // (group.num_rows or 1) for group in groups), default=0)

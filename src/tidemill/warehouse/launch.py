@@ -56,7 +56,7 @@ class Address:
         client = socket.socket(socket.AF_UNIX)
         try:
             client.connect(self.socket)
-        except (FileNotFoundError, ConnectionError):
+        except FileNotFoundError, ConnectionError:
             client.close()
             return None
         return Wire(client)
@@ -70,7 +70,7 @@ def connect(address: Address, hello: Message) -> tuple[Wire, Message]:
             try:
                 wire.send(hello)
                 return wire, wire.receive()[0]
-            except (EOFError, OSError):  # it was just leaving
+            except EOFError, OSError:  # it was just leaving
                 wire.close()
         elif starts == MAX_STARTS:
             last = address.log.read_text(errors="replace").strip().rpartition("\n")[2]

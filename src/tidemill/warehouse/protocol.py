@@ -30,7 +30,7 @@ class Table(NamedTuple):
         return f"{self.schema}.{self.name}"
 
     @classmethod
-    def named(cls, name: str) -> "Table":
+    def named(cls, name: str) -> Table:
         schema, _, table = name.partition(".")
         return cls(schema, table)
 
@@ -85,7 +85,7 @@ class SqlError(TidemillError):
         return re.search(missing, self.problem) is not None
 
     @classmethod
-    def parse(cls, message: str, sql: str) -> "SqlError":
+    def parse(cls, message: str, sql: str) -> SqlError:
         """DuckDB and PostgreSQL both quote the place as `LINE 3: …`, above a pointer."""
         message = re.sub(r"\n+Candidate bindings:[: ]*(.*)", r"\nThe nearest columns: \1", message)
         if not (found := re.search(r"\n+LINE (\d+):.*\n *\^+", message)):

@@ -30,7 +30,7 @@ def relation(cursor: Cursor, sql: str, values: dict[str, Any]) -> duckdb.DuckDBP
     """Only a relation streams: a cursor's own Arrow reader first gathers every row."""
     try:
         return cursor.sql(f"/**/{sql}", params=values)  # or its errors would not count the blank lines at its start
-    except (duckdb.BinderException, duckdb.CatalogException):
+    except duckdb.BinderException, duckdb.CatalogException:
         cursor.execute(sql, values)  # which fails alike, and names the line
         raise
 

@@ -45,7 +45,7 @@ class Seen(NamedTuple):
     waiting: dict[str, list[str]]
 
     @classmethod
-    def of(cls, revision: int, models: Models) -> "Seen":
+    def of(cls, revision: int, models: Models) -> Seen:
         waiting: dict[str, list[str]] = {}
         for name, wanted in models.items():
             elsewhere = [wanted.cache] if wanted.cache and wanted.cache != name else []
@@ -59,7 +59,7 @@ class Views:
     _seen: ClassVar[dict[str, Seen]] = {}
     _settled: ClassVar[dict[str, int]] = {}
 
-    def __init__(self, warehouse: "SqlWarehouse", owner: str, place: str) -> None:
+    def __init__(self, warehouse: SqlWarehouse, owner: str, place: str) -> None:
         self._warehouse, self.owner = warehouse, owner
         self._place = f"{owner} {place}"
         # These names have no dot, which sets them apart from tables.
@@ -139,7 +139,7 @@ class Views:
             if record.owner == self.owner and name not in models and name not in caches:
                 try:
                     self._replace(name, None, known, present)
-                except (Busy, SqlError):  # such as a user's view on it
+                except Busy, SqlError:  # such as a user's view on it
                     problems[name] = None
         return problems
 
@@ -170,7 +170,7 @@ class Views:
                         )
             if name in present:
                 self._replace(name, None, known, present)
-        except (Busy, SqlError):
+        except Busy, SqlError:
             return {name: None}
         return {name: problem}
 

@@ -85,7 +85,7 @@ class Field:
             self.errors.append(str(mistake))
             return self.stored
 
-    def trail(self, place: Sequence[str | int]) -> Iterator["Field"]:
+    def trail(self, place: Sequence[str | int]) -> Iterator[Field]:
         """The fields on the way to a place in its value."""
         yield self
 

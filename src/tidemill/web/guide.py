@@ -16,11 +16,11 @@ class Stop(NamedTuple):
     done: bool
 
 
-def guide_key(visit: "Visit") -> str:
+def guide_key(visit: Visit) -> str:
     return f"guide {visit.workspace.id}"
 
 
-def guide_of(visit: "Visit") -> list[Stop]:
+def guide_of(visit: Visit) -> list[Stop]:
     """Empty once each is done, or they have hidden it."""
     session, workspace = visit.request.session, visit.workspace
     jobs = workspace.jobs.filter(removed=False, ad_hoc=False)

@@ -64,7 +64,7 @@ class Outlook:
     def impact(self, job: str) -> Impact:
         return impact_of(self.workspace, job)
 
-    def effect(self, job: str, when: "When") -> Effect | None:
+    def effect(self, job: str, when: When) -> Effect | None:
         if job in self.titles and not when.error:
             chosen = when.applied_to({})
             with suppress(BadInput):  # a cycle, which saving will explain

@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Generic, TypeVar
+from typing import TypeVar
 
 T = TypeVar("T")
 
 
 @dataclass
-class Window(Generic[T]):
+class Window[T]:
     items: Sequence[T]
     start: int
     total: int
@@ -21,7 +21,7 @@ class Window(Generic[T]):
         return f"{self.start + 1:,}–{self.start + len(self.items):,} of {self.total:,}"
 
 
-def window(items: Sequence[T], start: int | None, size: int) -> Window[T]:
+def window[T](items: Sequence[T], start: int | None, size: int) -> Window[T]:
     start = start or 0
     if start >= len(items):
         start = max(len(items) - 1, 0) // size * size

@@ -78,7 +78,7 @@ class Query:
             state.close()
             self.ended = timezone.now()
 
-    def _keep(self, reader: "pa.RecordBatchReader") -> None:
+    def _keep(self, reader: pa.RecordBatchReader) -> None:
         import pyarrow as pa
 
         batches, rows, size = [], 0, 0

@@ -36,13 +36,13 @@ class Sample:
         return [kind.partition("(")[0] in ("integer", "double", "decimal") for _, kind in self.columns]
 
 
-def sample_of(table: "pa.Table") -> Sample:
+def sample_of(table: pa.Table) -> Sample:
     # By position, since a query may give two columns one name.
     numbered = table.rename_columns([str(index) for index in range(table.num_columns)])
     return Sample([(field.name, _type_name(field.type)) for field in table.schema], _cells(numbered))
 
 
-def _type_name(kind: "pa.DataType") -> str:
+def _type_name(kind: pa.DataType) -> str:
     """In the words of a table's `types`, not Arrow's."""
     from pyarrow import types
 
@@ -55,7 +55,7 @@ def _type_name(kind: "pa.DataType") -> str:
     return next((name for name, pattern in TYPE_NAMES.items() if re.match(pattern, str(kind))), str(kind))
 
 
-def _cells(table: "pa.Table") -> list[list[str | None]]:
+def _cells(table: pa.Table) -> list[list[str | None]]:
     """As the API writes them, so with every digit."""
     from tidemill.warehouse.json import json_array
 

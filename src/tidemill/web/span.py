@@ -28,11 +28,11 @@ class Span:
     end: datetime
 
     @classmethod
-    def of_day(cls, clock: Clock, day: date) -> "Span":
+    def of_day(cls, clock: Clock, day: date) -> Span:
         return cls(clock, midnight(day, clock.zone), midnight(day + DAY, clock.zone))
 
     @classmethod
-    def ahead(cls, clock: Clock) -> "Span":
+    def ahead(cls, clock: Clock) -> Span:
         start = clock.now.replace(second=0, microsecond=0)
         return cls(clock, start, start + DAY)
 

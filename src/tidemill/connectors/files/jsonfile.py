@@ -53,7 +53,7 @@ def _lines(file: IO[bytes], end: int, records: str | None) -> Iterator[list[Any]
             else:
                 for line in filter(bytes.strip, data.splitlines()):
                     yield from _document(line, records, "")
-        except (msgspec.DecodeError, UnicodeError):
+        except msgspec.DecodeError, UnicodeError:
             file.seek(0)
             raise next(_faults(file), TidemillError("It is not valid JSON Lines.")) from None
 

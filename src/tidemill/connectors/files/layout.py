@@ -53,7 +53,7 @@ class Layout(NamedTuple):
     units: int | None
 
 
-def split(lines: list[bytes], delimiter: str, quote: str | None) -> "Reader":
+def split(lines: list[bytes], delimiter: str, quote: str | None) -> Reader:
     texts = (line.decode(errors="replace") for line in lines)
     return csv.reader(
         texts, delimiter=delimiter, quotechar=quote, quoting=csv.QUOTE_MINIMAL if quote else csv.QUOTE_NONE

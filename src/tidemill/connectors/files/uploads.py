@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from tidemill.storage.shared import SharedStorage
 
 
-def connect(name: str, definition: Uploads, workspace: Workspace) -> "FilesSource":
+def connect(name: str, definition: Uploads, workspace: Workspace) -> FilesSource:
     from tidemill.connectors.files.source import FilesSource
 
     return FilesSource(name, _definition(workspace), workspace, uploads_folder(name, workspace))
@@ -40,7 +40,7 @@ def _definition(workspace: Workspace) -> Files:
 class SharedFolder:
     """No copy is kept, since anyone may replace a file."""
 
-    def __init__(self, storage: "SharedStorage", root: Path) -> None:
+    def __init__(self, storage: SharedStorage, root: Path) -> None:
         self._storage, self._root = storage, root
 
     @contextmanager

@@ -67,7 +67,7 @@ class Mail:
                 ) from None
             self._expect(answer, "the message")
 
-    def _compose(self, message: Message, recipient: str, rules: "policy.EmailPolicy[EmailMessage]") -> EmailMessage:
+    def _compose(self, message: Message, recipient: str, rules: policy.EmailPolicy[EmailMessage]) -> EmailMessage:
         mail = EmailMessage(rules)
         user, _, domain = _in_ascii(check_address(self._definition.sender)).rpartition("@")
         # In parts, or a domain that is not ASCII would be written as an encoded word, which is no address.

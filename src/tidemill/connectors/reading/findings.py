@@ -38,7 +38,7 @@ class Fit:
     digits: int = 0
     scale: int = 0
 
-    def __add__(self, other: "Fit") -> "Fit":
+    def __add__(self, other: Fit) -> Fit:
         return Fit(self.seen | other.seen, max(self.digits, other.digits), max(self.scale, other.scale))
 
 
@@ -57,9 +57,9 @@ class Finding:
     # The value that keeps a column of numbers or dates from being one.
     odd: str | None = None
     # An object's keys, or a list's one "item".
-    children: dict[str, "Finding"] = field(default_factory=dict)
+    children: dict[str, Finding] = field(default_factory=dict)
 
-    def __add__(self, other: "Finding") -> "Finding":
+    def __add__(self, other: Finding) -> Finding:
         if self.family == "empty":
             return other if other.family != "empty" or other.example is not None else self
         if other.family == "empty":

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple, TypeAlias, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import pyarrow as pa
 
@@ -25,7 +25,7 @@ THREADS = min(os.cpu_count() or 1, 4)
 T = TypeVar("T")
 R = TypeVar("R")
 # Text cells, or JSON values.
-Raw: TypeAlias = pa.Array | list[Any] | parsing.Parsed
+type Raw = pa.Array | list[Any] | parsing.Parsed
 # May be called again, for the same values.
 Chunk = Callable[[], dict[str, Raw]]
 
@@ -130,7 +130,7 @@ def _is_stale(finding: Finding, own: pa.DataType, choice: Choice) -> bool:
     return bool(finding.doubt and choice.way != next(iter(finding.ways))) or not types.can_recast(own, choice.type)
 
 
-def _in_order(work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+def _in_order[T, R](work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
     """Like `map`, with no more items taken than the threads can work on."""
     with ThreadPoolExecutor(THREADS) as pool:
         pending: deque[Future[R]] = deque()

@@ -218,7 +218,7 @@ class Client:
         try:
             grant: dict[str, Any] = json.loads(reply.body)
             token, seconds = str(grant["access_token"]), float(grant.get("expires_in") or "inf")
-        except (ValueError, KeyError, TypeError):
+        except ValueError, KeyError, TypeError:
             raise TidemillError(f"'{self.name}' got no access token from its 'token_url'. {fix}") from None
         self._secrets.append(token)
         self._set_header("Authorization", f"Bearer {token}")

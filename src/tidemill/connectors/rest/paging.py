@@ -28,7 +28,7 @@ class Request:
     url: httpx.URL
     body: dict[str, Any] | None
 
-    def setting(self, param: str, value: Any) -> "Request":
+    def setting(self, param: str, value: Any) -> Request:
         """A request that has a body takes its paging there, at a path such as variables.after."""
         if self.body is None:
             return replace(self, url=self.url.copy_set_param(param, str(value)))

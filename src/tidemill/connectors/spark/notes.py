@@ -36,7 +36,7 @@ def remove(link: Link, view: Table) -> None:
     link.run(f"drop view if exists {SPELLING.table(view)}")
 
 
-def read(link: Link, schema: str, pattern: str, kind: type[T]) -> dict[str, T]:
+def read[T](link: Link, schema: str, pattern: str, kind: type[T]) -> dict[str, T]:
     """By the view's name. In the pattern, `*` is any text and `|` parts alternatives."""
     while True:
         try:

@@ -17,7 +17,7 @@ SECRET_PARAMETERS = ("password", "secret", "token", "key", "sig")
 
 Secret = Annotated[str, WithJsonSchema({"type": "string", "writeOnly": True})]
 
-connection_kinds: Kinds[type["Connection"]] = Kinds("connection")
+connection_kinds: Kinds[type[Connection]] = Kinds("connection")
 
 
 class Connection(Definition):

@@ -76,7 +76,7 @@ class FileTable(TypedTable):
     def _known_encoding(cls, name: str | None) -> str | None:
         try:
             return name and "".encode(name).decode(name) + codecs.lookup(name).name
-        except (LookupError, UnicodeError):
+        except LookupError, UnicodeError:
             raise BadInput(f"Unknown encoding '{name}'. Use a name such as utf-8, utf-16 or windows-1252.") from None
 
     @field_validator("delimiter")

@@ -98,7 +98,7 @@ class Partitions:
             return None
         try:
             return (datetime.fromisoformat(latest[:19]) - lookback).date().isoformat()
-        except (ValueError, OverflowError):
+        except ValueError, OverflowError:
             return None
 
     def _latest(self, back: int, where: str) -> str | None:

@@ -65,7 +65,7 @@ class Letter(msgspec.Struct):
     link_days: ClassVar[int] = LINK_DAYS
 
     @classmethod
-    def read(cls, folder: Path) -> "Letter":
+    def read(cls, folder: Path) -> Letter:
         return msgspec.json.decode((folder / LETTER).read_bytes(), type=cls)
 
     @property

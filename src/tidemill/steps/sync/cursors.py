@@ -42,11 +42,11 @@ class Mark(msgspec.Struct, frozen=True):
     def value(self) -> Cursor:
         return PARSERS[self.type](self.text)
 
-    def retyped(self, text: str) -> "Mark":
+    def retyped(self, text: str) -> Mark:
         """Another value of the same column, as a person typed it."""
         try:
             value, own = PARSERS[self.type](text.strip()), self.value
-        except (ValueError, ArithmeticError):
+        except ValueError, ArithmeticError:
             raise BadInput(f"'{text}' does not suit this cursor. Write it like {self.text}.") from None
         if isinstance(value, datetime) and isinstance(own, datetime):
             if value.tzinfo and not own.tzinfo:

@@ -104,7 +104,7 @@ class ExtractWriter:
             self._warn(f"The column '{name}' may need more than 38 digits, so it is loaded as text.")
         try:
             return convert(values, plain(values.type))
-        except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+        except pa.ArrowInvalid, pa.ArrowNotImplementedError:
             if values.type == pa.timestamp("ns"):
                 return values
             return convert(values, self._give_up(name, values.type))
@@ -180,7 +180,7 @@ def _conform(batch: pa.RecordBatch, field: pa.Field) -> pa.Array:
     values = batch[field.name] if field.name in batch.schema.names else pa.nulls(batch.num_rows)
     try:
         return convert(values, field.type)
-    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+    except pa.ArrowInvalid, pa.ArrowNotImplementedError:
         if field.type == catch_all(field.type):
             raise TidemillError(f"The column '{field.name}' mixes bytes with other values. Exclude it.") from None
         raise _Misfit(field.name) from None

@@ -39,13 +39,13 @@ class Workspace(models.Model):
     def limits(self) -> Limits:
         return msgspec.convert(self.limits_data, Limits)
 
-    def with_ancestors(self) -> list["Workspace"]:
+    def with_ancestors(self) -> list[Workspace]:
         return [self, *(self.parent.with_ancestors() if self.parent else [])]
 
-    def with_descendants(self) -> list["Workspace"]:
+    def with_descendants(self) -> list[Workspace]:
         return [self, *(each for child in self.children.order_by("name") for each in child.with_descendants())]
 
-    def monitored(self) -> list["Workspace"]:
+    def monitored(self) -> list[Workspace]:
         """Those whose runs it lists."""
         return self.with_descendants() if self.definition.get("child_runs") else [self]
 
@@ -119,7 +119,7 @@ class Job(models.Model):
         ]
 
     @property
-    def current(self) -> "JobVersion":
+    def current(self) -> JobVersion:
         assert self.version is not None
         return self.version
 

@@ -59,7 +59,7 @@ def _unless_hung(storage: Storage, path: Path) -> str:
     raise Unreachable(f"The storage does not answer. Check that it is up, and {VARIABLE}.")
 
 
-def _begin(act: Callable[[], T]) -> Future[T]:
+def _begin[T](act: Callable[[], T]) -> Future[T]:
     """Not in an executor, whose threads the process waits for when it ends."""
     future: Future[T] = Future()
 

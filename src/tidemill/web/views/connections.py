@@ -106,7 +106,7 @@ def _page(visit: Visit, name: str, tested: tuple[bool, str] | None = None) -> Ht
 def test(visit: Visit, name: str) -> HttpResponse:
     try:
         return _page(visit, name, (True, reaching.check_connection(visit.actor, visit.workspace, name)))
-    except (Forbidden, NotFound):
+    except Forbidden, NotFound:
         raise
     except TidemillError as error:
         return _page(visit, name, (False, str(error)))
