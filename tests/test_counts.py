@@ -8,6 +8,7 @@ import sys
 from datetime import UTC, datetime
 from pathlib import Path
 
+import psutil
 import pytest
 
 from tests.support.project import PASSWORD
@@ -49,6 +50,14 @@ def test_a_quick_command_loads_no_heavy_library(project, command, unwanted):
     loaded = set(re.findall(r"\| +(\w+)", project(*command).stderr))
     assert "typer" in loaded
     assert loaded & unwanted == set()
+
+
+def test_a_server_that_moves_no_data_loads_no_library_for_it(project):
+    project.define("jobs: {job: {steps: {it: {shell: 'true'}}}}")
+    project.up().run("job")
+    mapped = " ".join(part.path for part in psutil.Process(project.server.pid).memory_maps())
+    assert "pydantic_core" in mapped
+    assert re.findall("pyarrow|duckdb|tantivy", mapped) == []
 
 
 def test_no_page_asks_more_as_jobs_steps_and_runs_grow(project):

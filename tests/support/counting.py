@@ -1,12 +1,12 @@
 """Counts Tidemill's calls, and its statements to the state. A program of its own, since a process opens one state."""
 
-import cProfile
 import json
 import sys
 import threading
 import time
 from contextlib import contextmanager
 from pathlib import Path
+from profiling.tracing import Profile
 
 from django.db import connection
 
@@ -47,12 +47,13 @@ def pages(home, *addresses):
 
 
 def visit(browser, address):
-    for thread in threading.enumerate():  # since Python 3.12 the profiler would count their calls too
+    for thread in threading.enumerate():  # the profiler would count their calls too
         if thread.name in ("forecast", "day ahead"):
             thread.join()
-    with statements() as seen, cProfile.Profile(builtins=False) as profile:
+    with statements() as seen, Profile() as profile:
         assert browser.get(address).status_code == 200, address
-    return {"statements": len(seen), "calls": sum(each.callcount for each in profile.getstats())}
+    written = (each for each in profile.getstats() if not isinstance(each.code, str))  # those in C have only a name
+    return {"statements": len(seen), "calls": sum(each.callcount for each in written)}
 
 
 def run(home, job):

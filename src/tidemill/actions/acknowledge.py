@@ -1,6 +1,7 @@
 """Saying that a failure has been seen. The run stays failed, and asks again if a retry fails too."""
 
 from collections.abc import Sequence
+from itertools import batched
 
 from django.db import transaction
 from django.db.models import F
@@ -28,9 +29,9 @@ def acknowledge_run(actor: Actor, workspace: Workspace, run_id: int) -> Run:
 def acknowledge_runs(actor: Actor, workspace: Workspace, run_ids: Sequence[int]) -> None:
     """Those of them that are the workspace's, and are on its Failed tab."""
     actor.require(Role.ADMIN, workspace, "acknowledge a failure")
-    for start in range(0, len(run_ids), BATCH):
+    for batch in batched(run_ids, BATCH, strict=False):
         with transaction.atomic():
-            runs = workspace.runs.filter(TO_REVIEW, id__in=run_ids[start : start + BATCH])
+            runs = workspace.runs.filter(TO_REVIEW, id__in=batch)
             if found := dict(runs.values_list("id", "job__name")):
                 runs.update(acknowledged=F("ended"))
                 jobs, ids = ", ".join(sorted(set(found.values()))), ", ".join(map(str, found))

@@ -11,8 +11,9 @@ from tidemill.store.database import current_home, is_shared
 from tidemill.store.hosts import require_same_key
 from tidemill.store.models import Workspace
 from tidemill.store.vault import sign
+lazy from tidemill.actions.merge import merge_files
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # not lazy, since a dataclass would load it
     from tidemill.store.definitions import Change
 
 
@@ -53,7 +54,5 @@ def apply_files(actor: Actor, *, dry_run: bool = False, force: bool = False, if_
             editions.note_level(home, workspace)
         return Applied()
     require_same_key()
-
-    from tidemill.actions.merge import merge_files  # a command on unchanged files needs no parser
 
     return merge_files(actor, seen, dry_run=dry_run, force=force, unless_behind=if_changed)

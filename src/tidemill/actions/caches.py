@@ -9,6 +9,8 @@ from tidemill.spec.connections.base import WAREHOUSE
 from tidemill.spec.lineage import Catalog, qualified, unqualified
 from tidemill.store.models import Role, Workspace
 from tidemill.store.runtime import runtime_of
+lazy from tidemill.warehouse.base import SqlWarehouse
+lazy from tidemill.warehouse.protocol import Table
 
 
 @dataclass
@@ -21,8 +23,6 @@ class CacheState:
 
 def cache_states(actor: Actor, workspace: Workspace, connection: str = WAREHOUSE) -> dict[str, CacheState]:
     """By model, for the caches on that connection which have been built."""
-    from tidemill.warehouse.base import SqlWarehouse
-
     actor.require(Role.MEMBER if connection == WAREHOUSE else Role.ADMIN, workspace, f"look at {connection}")
     runtime = runtime_of(workspace)
     caches = {name: m.cache for name, m in runtime.models.items() if m.cache and m.cache.connection == connection}
@@ -47,8 +47,6 @@ def cache_states(actor: Actor, workspace: Workspace, connection: str = WAREHOUSE
 
 def last_built(actor: Actor, workspace: Workspace, name: str) -> datetime | None:
     """When a model's cache was last written."""
-    from tidemill.warehouse.protocol import Table
-
     actor.require(Role.MEMBER, workspace, "see a cache")
     runtime = runtime_of(workspace)
     if (cache := runtime.models[name].cache) is None:

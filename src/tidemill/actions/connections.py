@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pydantic import ValidationError
+lazy import pyarrow as pa
 
 from tidemill.actions.actor import Actor
 from tidemill.actions.definitions import Invalid
@@ -16,9 +17,8 @@ from tidemill.spec.mistakes import mistakes
 from tidemill.spec.sync_tables import SyncTable, table_definition
 from tidemill.store.models import Role, Workspace
 from tidemill.store.runtime import runtime_of
-
-if TYPE_CHECKING:
-    import pyarrow as pa
+lazy from tidemill.steps.sync.manage import preview
+lazy from tidemill.warehouse.protocol import Table
 
 Options = dict[str, Any] | None
 
@@ -49,8 +49,6 @@ def list_tables(actor: Actor, workspace: Workspace, name: str) -> list[str]:
 
 def list_columns(actor: Actor, workspace: Workspace, name: str, table: str, options: Options = None) -> dict[str, str]:
     """The type of each. `options` are a table's, as under a sync's `tables`."""
-    from tidemill.warehouse.protocol import Table
-
     with _reaching(actor, workspace, "list columns") as runtime:
         if _is_only_a_warehouse(runtime, name):
             with closing(runtime.warehouse(name)) as warehouse:
@@ -65,8 +63,6 @@ def preview_table(
     actor: Actor, workspace: Workspace, name: str, table: str, options: Options = None, limit: int = 100
 ) -> pa.Table:
     """The first rows that a sync would fetch. Nothing is stored."""
-    from tidemill.steps.sync.manage import preview
-
     with _reaching(actor, workspace, "preview a source") as runtime:
         _checked(runtime, name, table, options)
         actor.audit(workspace, "preview source", name, table)

@@ -1,22 +1,17 @@
 """Where each table of a sync stands, and moving it by hand."""
 
-from typing import TYPE_CHECKING
-
 from tidemill.actions.actor import Actor
 from tidemill.core.errors import BadInput, NotFound, suggest
 from tidemill.store.models import Role, Workspace
 from tidemill.store.queries.jobs import find_job
 from tidemill.store.runtime import runtime_of
-
-if TYPE_CHECKING:
-    from tidemill.spec.sync import FetchStep
-    from tidemill.steps.sync.position import Position
+lazy from tidemill.spec.sync import FetchStep
+lazy from tidemill.steps.sync import manage
+lazy from tidemill.steps.sync.position import Position
 
 
 def view_cursors(actor: Actor, workspace: Workspace, job: str, table: str | None = None) -> list[Position]:
     """One for each table and destination."""
-    from tidemill.steps.sync import manage
-
     actor.require(Role.MEMBER, workspace, "see a cursor")
     steps = _fetches(workspace, job).values() if table is None else [_fetch(workspace, job, table)]
     with (runtime := runtime_of(workspace)).masking():
@@ -24,8 +19,6 @@ def view_cursors(actor: Actor, workspace: Workspace, job: str, table: str | None
 
 
 def set_cursor(actor: Actor, workspace: Workspace, job: str, table: str, value: str) -> list[Position]:
-    from tidemill.steps.sync import manage
-
     actor.require(Role.ADMIN, workspace, "set a cursor")
     with (runtime := runtime_of(workspace)).masking():
         manage.set_cursor(runtime, _fetch(workspace, job, table), value)
@@ -34,8 +27,6 @@ def set_cursor(actor: Actor, workspace: Workspace, job: str, table: str, value: 
 
 
 def reset_cursor(actor: Actor, workspace: Workspace, job: str, table: str, *, rebuild: bool = False) -> list[Position]:
-    from tidemill.steps.sync import manage
-
     actor.require(Role.ADMIN, workspace, "reset a cursor")
     with (runtime := runtime_of(workspace)).masking():
         manage.reset_cursor(runtime, _fetch(workspace, job, table), rebuild=rebuild)
@@ -44,8 +35,6 @@ def reset_cursor(actor: Actor, workspace: Workspace, job: str, table: str, *, re
 
 
 def _fetches(workspace: Workspace, job: str) -> dict[str, FetchStep]:
-    from tidemill.spec.sync import FetchStep
-
     planned = find_job(workspace, job).current.plan.steps
     if not (steps := [FetchStep.model_validate(step.definition) for step in planned if step.kind == FetchStep.kind]):
         raise BadInput(f"{job} is not a sync, so it has no cursors.")

@@ -9,6 +9,7 @@ from typing import IO, TYPE_CHECKING, Any, BinaryIO, Literal
 
 from django.db import transaction
 from django.db.models import F
+lazy from pyarrow import RecordBatchReader
 
 from tidemill.actions.actor import Actor
 from tidemill.actions.runs import refuse_if_held
@@ -19,9 +20,13 @@ from tidemill.store.database import current_home
 from tidemill.store.models import Extract, Request, Role, Run, Workspace
 from tidemill.store.queries.runs import LARGEST_ID, ExtractInfo, describe_extract, find_run
 from tidemill.store.requests import ask, pending_run
+lazy from tidemill.steps.deliver.formats import write_csv
+lazy from tidemill.steps.deliver.sections import Section
+lazy from tidemill.steps.sync.extracts import open_extract, read_page
+lazy from tidemill.warehouse.arrow import parquet_batches
 
-if TYPE_CHECKING:
-    import pyarrow as pa
+if TYPE_CHECKING:  # not lazy, since a dataclass would load it
+    from pyarrow import Table
 
 Format = Literal["parquet", "csv"]
 MOST_ROWS = 1000
@@ -32,7 +37,7 @@ GONE = "There is no extract {}, or it is no longer kept. `tidemill extracts RUN`
 class Page:
     extract: ExtractInfo
     offset: int
-    rows: pa.Table
+    rows: Table
 
 
 def list_extracts(actor: Actor, workspace: Workspace, run_id: int) -> list[ExtractInfo]:
@@ -50,8 +55,6 @@ def find_extract(actor: Actor, workspace: Workspace, extract_id: int) -> Extract
 
 
 def preview_extract(actor: Actor, workspace: Workspace, extract_id: int, offset: int = 0, limit: int = 100) -> Page:
-    from tidemill.steps.sync.extracts import read_page
-
     extract = find_extract(actor, workspace, extract_id)
     offset = min(max(offset, 0), extract.rows)
     with _opened(extract) as file:
@@ -83,16 +86,10 @@ def _opened(extract: Extract) -> Iterator[BinaryIO]:
 
 
 def _as_csv(extract: Extract) -> IO[bytes]:
-    import pyarrow as pa
-
-    from tidemill.steps.deliver.formats import write_csv
-    from tidemill.steps.deliver.sections import Section
-    from tidemill.steps.sync.extracts import open_extract
-    from tidemill.warehouse.arrow import parquet_batches
 
     file = TemporaryFile(dir=current_home().state)  # noqa: SIM115
     with open_extract(_file(extract)) as source:
-        reader = pa.RecordBatchReader.from_batches(source.schema_arrow, parquet_batches(source))
+        reader = RecordBatchReader.from_batches(source.schema_arrow, parquet_batches(source))
         write_csv(Section(extract.table, reader, lambda rows: None), file, lambda warning: None)
     file.seek(0)
     return file

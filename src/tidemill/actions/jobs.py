@@ -9,6 +9,7 @@ from tidemill.store.models import Job, Request, Role, Workspace
 from tidemill.store.queries.jobs import find_job
 from tidemill.store.requests import ask
 from tidemill.store.vault import new_token, token_digest
+lazy from tidemill.actions.definitions import remove_definition
 
 
 def pause_job(actor: Actor, workspace: Workspace, name: str) -> Job:
@@ -38,8 +39,6 @@ def delete_job(actor: Actor, workspace: Workspace, name: str) -> Job:
     actor.require(Role.ADMIN, workspace, "delete a job")
     job = find_job(workspace, name, or_removed=True)
     if not job.removed:
-        from tidemill.actions.definitions import remove_definition  # it loads every definition's code
-
         remove_definition(actor, workspace, "job", name)
     with transaction.atomic():
         Job.objects.filter(id=job.id, removed=True).update(deleted=True)

@@ -14,6 +14,7 @@ from tidemill.core.errors import BadInput, Conflict, Forbidden, NotFound
 from tidemill.store.lookups import first, instant
 from tidemill.store.models import ApiToken, Membership, Role, SignInLink, User, Workspace
 from tidemill.store.vault import new_token, token_digest
+lazy from tidemill.spec.base import check_timezone
 
 TOKEN_LIFE = timedelta(days=365)
 LINK_LIFE = timedelta(days=1)
@@ -87,8 +88,6 @@ def set_operator(actor: Actor, user: User, operator: bool) -> None:
 @transaction.atomic
 def change_profile(actor: Actor, *, name: str | None = None, zone: str | None = None) -> None:
     """An empty `zone` leaves it to the browser."""
-    from tidemill.spec.base import check_timezone
-
     user = actor.person()
     user.name = user.name if name is None else name.strip()
     user.timezone = user.timezone if zone is None else zone and check_timezone(zone)

@@ -6,7 +6,6 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING
 
 from django.utils import timezone
 
@@ -22,9 +21,8 @@ from tidemill.store.database import current_home
 from tidemill.store.models import Role, Workspace
 from tidemill.store.queries.jobs import find_job, jobs_of
 from tidemill.store.runtime import runtime_of
-
-if TYPE_CHECKING:
-    from tidemill.steps.deliver.letter import Letter
+lazy from tidemill.steps.deliver.letter import Letter
+lazy from tidemill.steps.deliver.render import render
 
 
 class _Unheard:
@@ -38,8 +36,6 @@ class _Unheard:
 @contextmanager
 def preview_report(actor: Actor, workspace: Workspace, name: str) -> Iterator[tuple[Letter, Path]]:
     """Its letter, and its file for as long as the block lasts."""
-    from tidemill.steps.deliver.render import render
-
     actor.require(Role.MEMBER, workspace, "preview a report")
     job, now = find_job(workspace, name), timezone.now()
     plan = job.current.plan

@@ -2,16 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
 
 from tidemill.actions.actor import Actor
 from tidemill.core.errors import BadInput, Conflict
 from tidemill.store.database import current_home
 from tidemill.store.models import Role, Workspace
 from tidemill.store.queries.jobs import find_job
-
-if TYPE_CHECKING:
-    from tidemill.steps.index.search import Found
+lazy from tidemill.steps.index.search import Found, searcher_of
+lazy from tidemill.steps.index.shared import generations_of
 
 
 def search(
@@ -24,9 +22,6 @@ def search(
     offset: int = 0,
 ) -> Found:
     """Each filter is `column=value`. Those of one column are alternatives."""
-    from tidemill.steps.index.search import searcher_of  # tantivy is loaded only if someone searches
-    from tidemill.steps.index.shared import generations_of
-
     actor.require(Role.MEMBER, workspace, "search")
     job = find_job(workspace, name)
     if "index" not in job.current.definition:

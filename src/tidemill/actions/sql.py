@@ -6,9 +6,10 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import timedelta
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 from django.db import transaction
+lazy import pyarrow as pa
 
 from tidemill.actions.actor import Actor
 from tidemill.actions.runs import cancel_runs, refuse_if_held
@@ -21,12 +22,11 @@ from tidemill.spec.connections.base import WAREHOUSE
 from tidemill.store.model_runs import queue_model_run
 from tidemill.store.models import Role, Run, Workspace
 from tidemill.store.runtime import runtime_of
-
-if TYPE_CHECKING:
-    import pyarrow as pa
-
-    from tidemill.spec.models import Model
-    from tidemill.warehouse.protocol import Warehouse
+lazy from tidemill.actions.definitions import find_item, save_definition
+lazy from tidemill.spec.models import Model
+lazy from tidemill.spec.outlines import Outliner, preview
+lazy from tidemill.spec.plans import step_plan
+lazy from tidemill.warehouse.protocol import Warehouse
 
 READ_LIMIT = timedelta(minutes=10)
 RUN_LIMIT = timedelta(hours=24)
@@ -151,9 +151,6 @@ class SqlSession:
         return self._warehouse.read(sql)
 
     def _start(self, sql: str) -> Run:
-        from tidemill.spec.outlines import Outliner, preview  # they load every kind of step, which a read need not
-        from tidemill.spec.plans import step_plan
-
         actor, workspace = self.actor, self.workspace
         actor.require(Role.ADMIN, workspace, "change data or caches. Members can only SELECT")
         refuse_if_held(workspace)
@@ -173,8 +170,6 @@ class SqlSession:
         return run
 
     def _set_cache(self, name: str, model: Model) -> None:
-        from tidemill.actions.definitions import find_item, save_definition  # a read has no need of these
-
         definition, stamp = find_item(self.workspace, "model", name)
         changed = {key: value for key, value in definition.items() if key != "cache"}
         if model.cache:

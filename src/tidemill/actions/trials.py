@@ -3,9 +3,9 @@
 from contextlib import closing, suppress
 from datetime import timedelta
 from threading import Timer
-from typing import TYPE_CHECKING
 
 from django.utils import timezone
+lazy import pyarrow as pa
 
 from tidemill.actions.actor import Actor
 from tidemill.actions.connections import preview_table
@@ -16,11 +16,7 @@ from tidemill.spec import statements
 from tidemill.spec.models import READ_ONLY_KINDS
 from tidemill.store.models import Role, Workspace
 from tidemill.store.runtime import runtime_of
-
-if TYPE_CHECKING:
-    import pyarrow as pa
-
-    from tidemill.warehouse.protocol import Parameters, Warehouse
+lazy from tidemill.warehouse.protocol import Parameters, Warehouse
 
 LIMIT = timedelta(seconds=30)
 # The engines that can take a script back.
@@ -57,8 +53,6 @@ def try_sql(actor: Actor, workspace: Workspace, sql: str, connection: str, rows:
 
 
 def _first_rows(reader: pa.RecordBatchReader, rows: int) -> pa.Table:
-    import pyarrow as pa
-
     batches = []
     for batch in reader:
         batches.append(batch.slice(0, rows))

@@ -1,9 +1,10 @@
 """SQL over HTTP."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from django.http import HttpRequest, HttpResponse
 from ninja import Router, Schema
+lazy import pyarrow as pa
 
 from tidemill.actions.caches import CacheState, cache_states
 from tidemill.actions.sql import SqlSession
@@ -13,9 +14,7 @@ from tidemill.core.errors import BadInput
 from tidemill.spec.connections.base import WAREHOUSE
 from tidemill.store.models import Run
 from tidemill.store.queries.runs import RunInfo, describe_run
-
-if TYPE_CHECKING:
-    import pyarrow as pa
+lazy from tidemill.warehouse.json import json_array
 
 router = Router(tags=["sql"])
 MAX_BYTES = 100_000_000
@@ -31,8 +30,6 @@ class Statement(Script):
 
 
 def answer_rows(table: pa.Table) -> HttpResponse:
-    from tidemill.warehouse.json import json_array
-
     return HttpResponse(b"".join(json_array(table.to_batches())), content_type="application/json")
 
 
@@ -42,8 +39,6 @@ def run_sql(request: HttpRequest, workspace: str, statement: Statement) -> HttpR
 
     A cache statement or a write is a model run, and one row says how it went. Without `wait`, the run is the answer.
     """
-    from tidemill.warehouse.json import json_array  # Arrow is loaded only if someone queries
-
     # Gathered rather than streamed, so that an error in a late row is still an error.
     body = bytearray()
     with SqlSession(*enter(request, workspace), statement.connection) as session:

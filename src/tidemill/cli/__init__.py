@@ -1,4 +1,4 @@
-"""The command line. Each command imports what it needs when it runs, so that `--help` is instant."""
+"""The command line. Its commands import lazily, so that `--help` is instant."""
 
 import atexit
 import gc
@@ -11,6 +11,8 @@ from typing import NoReturn
 
 from tidemill.cluster import DATABASE
 from tidemill.core.errors import BadInput, Forbidden, TidemillError
+lazy from tidemill.cli.app import app as program  # in this package, `app` is the module
+lazy from tidemill.cli.output import complain
 
 # In the order of `--help`.
 COMMANDS = (
@@ -50,22 +52,18 @@ def _leave(status: int) -> NoReturn:
 
 
 def _run() -> None:
-    from tidemill.cli.app import app
-
     for module in COMMANDS:
         import_module(f"tidemill.cli.{module}")
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         if any("\udc80" <= character <= "\udcff" for argument in sys.argv[1:] for character in argument):
             raise BadInput("An argument is not valid UTF-8. Set the terminal, or save the script, to UTF-8.")
-        app(prog_name="tidemill")
+        program(prog_name="tidemill")
     except BrokenPipeError:  # as in `tidemill logs 12 | head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except Exception as error:
         if not (message := _explain(error)):
             raise
-        from tidemill.cli.output import complain
-
         complain(message)
         sys.exit(2 if isinstance(error, BadInput | Forbidden) else 1)
 

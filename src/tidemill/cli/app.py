@@ -1,16 +1,23 @@
 """The root command, and what all commands share."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
+lazy from importlib.metadata import version
 
 import typer
 
 from tidemill.core.errors import BadInput
-
-if TYPE_CHECKING:
-    from tidemill.actions.actor import Actor
-    from tidemill.home import Home
-    from tidemill.store.models import Workspace
+lazy from tidemill.actions.actor import COMMAND_LINE, Actor
+lazy from tidemill.actions.apply import apply_files, project_workspace
+lazy from tidemill.cli.output import say
+lazy from tidemill.engine.cluster.setup import check_setup
+lazy from tidemill.home import Home
+lazy from tidemill.presence import worker_limit
+lazy from tidemill.spec.folder import PROJECT_FILE
+lazy from tidemill.storage import storage_of
+lazy from tidemill.store.database import is_shared, open_state
+lazy from tidemill.store.hosts import find_server
+lazy from tidemill.store.models import Workspace
 
 app = typer.Typer(
     help="Tidemill syncs, transforms, indexes and delivers your data, on one clock.",
@@ -33,8 +40,6 @@ class Options:
 
 def _version(wanted: bool) -> None:
     if wanted:
-        from importlib.metadata import version
-
         print(f"tidemill {version('tidemill')}")
         raise typer.Exit
 
@@ -49,9 +54,6 @@ def _root(
 
 
 def project_home() -> Home:
-    from tidemill.home import Home
-    from tidemill.spec.folder import PROJECT_FILE
-
     home = Home((Options.folder or Path()).resolve())
     if not ((home.project / PROJECT_FILE).is_file() or home.database.exists()):
         raise BadInput(
@@ -62,8 +64,6 @@ def project_home() -> Home:
 
 
 def open_project(**settings: Any) -> Home:
-    from tidemill.store.database import open_state
-
     open_state(home := project_home(), **settings)
     return home
 
@@ -72,21 +72,11 @@ def enter(*, apply: bool = False) -> tuple[Actor, Workspace]:
     """Opens the project's state. The files are applied if asked, or if they never have been."""
     home = open_project()
 
-    from tidemill.actions.actor import COMMAND_LINE
-    from tidemill.actions.apply import apply_files, project_workspace
-    from tidemill.cli.output import say
-    from tidemill.presence import worker_limit
-    from tidemill.storage import storage_of
-    from tidemill.store.database import is_shared
-    from tidemill.store.hosts import find_server
-
     worker_limit()  # a bad one must stop the command before it has queued a run
     if project_workspace() is None or (apply and (not (server := find_server()) or server.watching)):
         for warning in apply_files(COMMAND_LINE, if_changed=True).warnings:
             say(warning, aside=True, colour="yellow")
     if apply and (is_shared() or storage_of(home).shared):
-        from tidemill.engine.cluster.setup import check_setup
-
         check_setup(home)
     workspace = COMMAND_LINE.workspace(Options.workspace) if Options.workspace else project_workspace()
     assert workspace

@@ -2,17 +2,18 @@
 
 import sys
 from itertools import islice
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
+lazy import pyarrow as pa
 
 from tidemill.cli.app import AsJson, app, enter
 from tidemill.cli.output import print_json, print_table, say
-
-if TYPE_CHECKING:
-    import pyarrow as pa
-
-    from tidemill.actions.sql import Done
+lazy from tidemill.actions.sql import Done, SqlSession
+lazy from tidemill.cli.waiting import wait_for
+lazy from tidemill.store.models import Run
+lazy from tidemill.warehouse.arrow import rows
+lazy from tidemill.warehouse.json import as_text, json_array
 
 SHOWN_ROWS = 1000
 
@@ -26,14 +27,9 @@ def sql(
 ) -> None:
     """Query the warehouse, change it, or make and refresh a cache."""
     actor, workspace = enter()
-    from tidemill.actions.sql import SqlSession
-    from tidemill.store.models import Run
-
     with SqlSession(actor, workspace, connection) as session:
         result = session.execute(statement)
         if isinstance(result, Run):
-            from tidemill.cli.waiting import wait_for
-
             if not wait_for(actor, workspace, [result], quiet=not sys.stderr.isatty()) and sys.stderr.isatty():
                 raise typer.Exit(1)
             _print_done(session.wait(result), as_json)
@@ -51,10 +47,6 @@ def _print_done(done: Done, as_json: bool) -> None:
 
 
 def print_rows(reader: pa.RecordBatchReader, as_json: bool) -> None:
-    import pyarrow as pa
-
-    from tidemill.warehouse.arrow import rows
-    from tidemill.warehouse.json import as_text, json_array
 
     if as_json:
         sys.stdout.buffer.writelines(json_array(reader))

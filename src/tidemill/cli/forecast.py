@@ -4,15 +4,16 @@ from datetime import datetime
 
 from tidemill.cli.app import AsJson, JobName, app, enter
 from tidemill.cli.output import local, print_json, print_table, say
+lazy from tidemill.store.forecast.answers import impact_of
+lazy from tidemill.store.forecast.outlook import forecasts
+lazy from tidemill.store.hosts import find_server
+lazy from tidemill.store.queries.jobs import find_job
 
 
 @app.command()
 def forecast(as_json: AsJson = False) -> None:
     """Say when each delivery will arrive, and which are at risk."""
     _, workspace = enter()
-    from tidemill.store.forecast.outlook import forecasts
-    from tidemill.store.hosts import find_server
-
     found, zone = forecasts(workspace, patience=None), workspace.limits.timezone
     if as_json:
         return print_json(found)
@@ -44,9 +45,6 @@ def forecast(as_json: AsJson = False) -> None:
 def impact(job: JobName, as_json: AsJson = False) -> None:
     """List what goes stale or comes late while a job fails or is paused."""
     _, workspace = enter()
-    from tidemill.store.forecast.answers import impact_of
-    from tidemill.store.queries.jobs import find_job
-
     found = impact_of(workspace, find_job(workspace, job).name)
     if as_json:
         print_json(found)

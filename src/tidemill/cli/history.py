@@ -1,6 +1,6 @@
 """Commands that show what has run."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
@@ -8,9 +8,9 @@ from tidemill.cli.app import AsJson, RunId, app, enter
 from tidemill.cli.output import COLOURS, count, elapsed, first_line, local, print_json, print_table, say
 from tidemill.core.errors import NotFound, suggest
 from tidemill.core.words import counted
-
-if TYPE_CHECKING:
-    from tidemill.store.queries.runs import ExtractInfo, RunInfo
+lazy from tidemill.store.queries.jobs import find_job
+lazy from tidemill.store.queries.logs import attempt_log
+lazy from tidemill.store.queries.runs import ExtractInfo, RunInfo, describe_run, describe_runs, find_run, list_runs
 
 
 @app.command()
@@ -22,9 +22,6 @@ def runs(
 ) -> None:
     """List runs, newest first."""
     _, workspace = enter()
-    from tidemill.store.queries.jobs import find_job
-    from tidemill.store.queries.runs import describe_runs, list_runs
-
     found = list_runs(workspace, find_job(workspace, job, or_removed=True) if job else None, before=before, limit=limit)
     described, zone = describe_runs(found, steps=as_json), workspace.limits.timezone
     if as_json:
@@ -53,8 +50,6 @@ def runs(
 def show(run: RunId, as_json: AsJson = False) -> None:
     """Show a run and its steps."""
     _, workspace = enter()
-    from tidemill.store.queries.runs import describe_run, find_run
-
     described = describe_run(find_run(workspace, run))
     if as_json:
         print_json(described)
@@ -123,9 +118,6 @@ def print_extracts(extracts: list[ExtractInfo]) -> None:
 def logs(run: RunId, step: Annotated[str | None, typer.Option(help="Only this step's.")] = None) -> None:
     """Print the log of each attempt in a run."""
     _, workspace = enter()
-    from tidemill.store.queries.logs import attempt_log
-    from tidemill.store.queries.runs import describe_run, find_run
-
     described = describe_run(found := find_run(workspace, run))
     if step is not None and step not in (names := [each.name for each in described.steps]):
         raise NotFound(f"Run {run} has no step named '{step}'. {suggest(step, names)}")

@@ -9,15 +9,23 @@ import typer
 
 from tidemill.cli.app import AsJson, JobName, app, enter
 from tidemill.cli.output import first_line, local, print_json, print_table, say
+lazy from tidemill.actions.jobs import delete_job, new_webhook_secret, pause_job, resume_job
+lazy from tidemill.cli.running import read_instant
+lazy from tidemill.cli.waiting import deliver_requests, wait_for
+lazy from tidemill.core.cron import Schedule
+lazy from tidemill.engine.housekeeping import tidy
+lazy from tidemill.spec.base import check_timezone
+lazy from tidemill.store.database import current_home
+lazy from tidemill.store.forecast.answers import impact_of
+lazy from tidemill.store.hosts import public_url
+lazy from tidemill.store.queries.jobs import describe_jobs
+lazy from tidemill.store.queries.usage import budget_of
 
 
 @app.command()
 def jobs(as_json: AsJson = False) -> None:
     """List the jobs, with their state and next start."""
     _, workspace = enter()
-    from tidemill.store.queries.jobs import describe_jobs
-    from tidemill.store.queries.usage import budget_of
-
     described, zone = describe_jobs(workspace), workspace.limits.timezone
     if (budget := budget_of(workspace)) and budget.warning:
         say(budget.warning, aside=True, colour="yellow")
@@ -43,10 +51,6 @@ def jobs(as_json: AsJson = False) -> None:
 def pause(job: JobName) -> None:
     """Stop a job from starting. A run under way finishes."""
     actor, workspace = enter()
-    from tidemill.actions.jobs import pause_job
-    from tidemill.cli.waiting import deliver_requests
-    from tidemill.store.forecast.answers import impact_of
-
     pause_job(actor, workspace, job)
     deliver_requests()
     say(f"{job} is paused.")
@@ -58,9 +62,6 @@ def pause(job: JobName) -> None:
 def resume(job: JobName) -> None:
     """Let a paused or suspended job carry on from its next slot."""
     actor, workspace = enter()
-    from tidemill.actions.jobs import resume_job
-    from tidemill.cli.waiting import deliver_requests
-
     resume_job(actor, workspace, job)
     deliver_requests()
     say(f"{job} is resumed.")
@@ -70,11 +71,6 @@ def resume(job: JobName) -> None:
 def delete(job: JobName) -> None:
     """Cancel a job's runs, and erase it with its history and logs."""
     actor, workspace = enter(apply=True)
-    from tidemill.actions.jobs import delete_job
-    from tidemill.cli.waiting import deliver_requests, wait_for
-    from tidemill.engine.housekeeping import tidy
-    from tidemill.store.database import current_home
-
     deleted = delete_job(actor, workspace, job)
     deliver_requests()
     wait_for(actor, workspace, list(deleted.runs.filter(ended=None)), quiet=True)
@@ -86,9 +82,6 @@ def delete(job: JobName) -> None:
 def webhook(job: JobName) -> None:
     """Make a new secret for a job's webhook, and print it."""
     actor, workspace = enter(apply=True)
-    from tidemill.actions.jobs import new_webhook_secret
-    from tidemill.store.hosts import public_url
-
     say(new_webhook_secret(actor, workspace, job))
     address = f"{public_url()}/api/v1/hooks/{workspace.name}/{job}"
     say(f"POST to {address} with the header 'Authorization: Bearer SECRET'.", aside=True)
@@ -103,10 +96,6 @@ def next_starts(
     as_json: AsJson = False,
 ) -> None:
     """Say what a cron expression means, and when it next starts."""
-    from tidemill.cli.running import read_instant
-    from tidemill.core.cron import Schedule
-    from tidemill.spec.base import check_timezone
-
     schedule = Schedule(cron, check_timezone(timezone))
     starts = list(islice(schedule.starts(read_instant(after, timezone) if after else datetime.now(UTC)), count))
     if as_json:

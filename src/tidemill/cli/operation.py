@@ -10,6 +10,15 @@ from tidemill.cli.app import AsJson, Options, app, enter, project_home
 from tidemill.cli.output import print_json, print_table, say
 from tidemill.core.errors import BadInput, Conflict
 from tidemill.core.words import counted
+lazy from tidemill.actions import keys
+lazy from tidemill.engine.lease import alone
+lazy from tidemill.home import Home
+lazy from tidemill.server import moving
+lazy from tidemill.server import restore as restoring
+lazy from tidemill.server.backup import back_up
+lazy from tidemill.server.doctor import examine
+lazy from tidemill.store.database import current_home, open_state
+lazy from tidemill.store.hosts import live_hosts
 
 key = typer.Typer(help="Rotate the key that encrypts secrets.", no_args_is_help=True)
 app.add_typer(key, name="key")
@@ -23,9 +32,6 @@ def backup(
 ) -> None:
     """Save the state, warehouses, extracts and logs in one file. Tidemill may be running."""
     actor, _ = enter()
-    from tidemill.server.backup import back_up
-    from tidemill.store.database import current_home
-
     if not file.parent.is_dir():
         raise BadInput(f"There is no folder {file.parent}. Make it, or name another.")
     back_up(actor, current_home(), file, with_key=with_key)
@@ -44,10 +50,6 @@ def restore(
     force: Annotated[bool, typer.Option("--force", help="Move the present state aside.")] = False,
 ) -> None:
     """Bring back a backup, in a project or in an empty folder."""
-    from tidemill.home import Home
-    from tidemill.server import restore as restoring
-    from tidemill.store.database import open_state
-
     home = Home((Options.folder or Path()).resolve())
     if aside := restoring.restore(home, file, key=key, force=force):
         say(f"The state that was here is now in {aside}.")
@@ -66,8 +68,6 @@ def restore(
 @app.command("move-state")
 def move_state() -> None:
     """Carry the state from SQLite to the PostgreSQL database in TIDEMILL_DATABASE_URL."""
-    from tidemill.server import moving
-
     runs = moving.move_state(home := project_home())
     say(f"Moved the state, with {counted(runs, 'run')}. The old one stays in {home.moved}.")
 
@@ -80,11 +80,6 @@ def rotate_key(
 ) -> None:
     """Encrypt every secret with a new key. Sessions and links to reports lapse."""
     actor, _ = enter()
-    from tidemill.actions import keys
-    from tidemill.engine.lease import alone
-    from tidemill.store.database import current_home
-    from tidemill.store.hosts import live_hosts
-
     if live_hosts():
         raise Conflict("Tidemill is running for this project. Stop it on every host to rotate the key.")
     old = sys.stdin.readline().rstrip("\r\n") if old_key_stdin else None
@@ -97,9 +92,6 @@ def rotate_key(
 def doctor(as_json: AsJson = False) -> None:
     """Check the key, disk, clock, state, mail and every connection."""
     actor, _ = enter()
-    from tidemill.server.doctor import examine
-    from tidemill.store.database import current_home
-
     findings = list(examine(actor, current_home()))
     if as_json:
         print_json(findings)

@@ -8,6 +8,7 @@ from unicodedata import combining, east_asian_width
 from zoneinfo import ZoneInfo
 
 import typer
+lazy import msgspec
 
 from tidemill.core.durations import format_elapsed
 
@@ -37,8 +38,6 @@ def complain(text: str) -> None:
 
 
 def print_json(value: object) -> None:
-    import msgspec
-
     sys.stdout.buffer.write(msgspec.json.format(msgspec.json.encode(value), indent=2) + b"\n")
     sys.stdout.flush()
 

@@ -9,6 +9,9 @@ import typer
 
 from tidemill.cli.app import AsJson, app, enter
 from tidemill.cli.output import local, print_json, print_table, say
+lazy from tidemill.actions import invitations, members, passwords, people
+lazy from tidemill.store.hosts import public_url
+lazy from tidemill.store.models import Role
 
 user = typer.Typer(help="Manage a workspace's members.", no_args_is_help=True)
 token = typer.Typer(help="Make, list and revoke API tokens.", no_args_is_help=True)
@@ -30,9 +33,6 @@ def add_user(
 ) -> None:
     """Add a user to the workspace."""
     actor, workspace = enter()
-    from tidemill.actions import people
-    from tidemill.store.models import Role
-
     added = people.add_user(actor, workspace, email, Role(role), _read_password(password_stdin), name)
     say(f"Added {added.email} to {workspace.name} as {role}{', and as the operator' if added.is_operator else ''}.")
 
@@ -41,8 +41,6 @@ def add_user(
 def list_members(as_json: AsJson = False) -> None:
     """List the workspace's members."""
     actor, workspace = enter()
-    from tidemill.actions import members
-
     found = members.list_members(actor, workspace)
     if as_json:
         print_json(found)
@@ -59,9 +57,6 @@ def invite(
 ) -> None:
     """Print a link with which someone joins the workspace."""
     actor, workspace = enter()
-    from tidemill.actions import invitations
-    from tidemill.store.models import Role
-
     say(invitations.invite(actor, workspace, email, Role(role), by_mail=mail))
 
 
@@ -69,9 +64,6 @@ def invite(
 def set_role(email: Email, role: Annotated[RoleName, typer.Argument()]) -> None:
     """Give a user a role in the workspace."""
     actor, workspace = enter()
-    from tidemill.actions import members
-    from tidemill.store.models import Role
-
     members.set_role(actor, workspace, email, Role(role))
     say(f"{email} is now {role} in {workspace.name}.")
 
@@ -80,8 +72,6 @@ def set_role(email: Email, role: Annotated[RoleName, typer.Argument()]) -> None:
 def remove_member(email: Email) -> None:
     """End a member's access to the workspace."""
     actor, workspace = enter()
-    from tidemill.actions import members
-
     members.remove_member(actor, workspace, email)
     say(f"Removed {email} from {workspace.name}.")
 
@@ -90,8 +80,6 @@ def remove_member(email: Email) -> None:
 def set_operator(email: Email, off: Annotated[bool, typer.Option("--off", help="No longer.")] = False) -> None:
     """Let a user define what reaches this machine."""
     actor, _ = enter()
-    from tidemill.actions import people
-
     people.set_operator(actor, people.find_user(email), not off)
     say(f"{email} is {'no longer' if off else 'now'} an operator.")
 
@@ -100,8 +88,6 @@ def set_operator(email: Email, off: Annotated[bool, typer.Option("--off", help="
 def set_password(email: Email, password_stdin: FromStdin = False) -> None:
     """Set a user's password, and end their sessions."""
     actor, _ = enter()
-    from tidemill.actions import passwords, people
-
     passwords.set_password(actor, people.find_user(email), _read_password(password_stdin))
     say(f"{email} has a new password.")
 
@@ -110,9 +96,6 @@ def set_password(email: Email, password_stdin: FromStdin = False) -> None:
 def sign_in_link(email: Email) -> None:
     """Print a link that signs a user in, once."""
     actor, _ = enter()
-    from tidemill.actions import people
-    from tidemill.store.hosts import public_url
-
     say(f"{public_url()}/link/{people.create_link(actor, people.find_user(email))}")
 
 
@@ -124,8 +107,6 @@ def create_token(
 ) -> None:
     """Print a new API token for a user."""
     actor, _ = enter()
-    from tidemill.actions import people
-
     say(people.create_token(actor, people.find_user(email), timedelta(days=days), name))
 
 
@@ -133,8 +114,6 @@ def create_token(
 def list_tokens(email: Email, as_json: AsJson = False) -> None:
     """List a user's tokens."""
     actor, workspace = enter()
-    from tidemill.actions import people
-
     tokens, zone = people.list_tokens(actor, people.find_user(email)), workspace.limits.timezone
     if as_json:
         print_json(tokens)
@@ -147,8 +126,6 @@ def list_tokens(email: Email, as_json: AsJson = False) -> None:
 def revoke_token(email: Email, id: Annotated[int, typer.Argument(metavar="TOKEN")]) -> None:
     """Revoke a token, by its number in the list."""
     actor, _ = enter()
-    from tidemill.actions import people
-
     people.revoke_token(actor, people.find_user(email), id)
     say(f"Token {id} is revoked.")
 

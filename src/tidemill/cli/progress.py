@@ -3,16 +3,17 @@
 import sys
 import time
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
+
+lazy from rich.console import Console, Group
+lazy from rich.live import Live
+lazy from rich.spinner import Spinner
+lazy from rich.text import Text
 
 from tidemill.cli.output import COLOURS, elapsed, first_line, plain, say
 from tidemill.core.states import ACTIVE, Status
 from tidemill.core.words import counted
 from tidemill.store.models import Run
 from tidemill.store.queries.runs import RunInfo, StepInfo, describe_runs
-
-if TYPE_CHECKING:
-    from rich.live import Live
 
 # In a pipe, a long step reports this often.
 REMIND_EVERY = 15
@@ -70,11 +71,6 @@ class Progress:
             say(line, aside=True, colour=colour)
 
     def _draw(self, lines: list[str]) -> None:
-        from rich.console import Console, Group
-        from rich.live import Live
-        from rich.spinner import Spinner
-        from rich.text import Text
-
         if self._live is None:
             self._live = Live(
                 console=Console(stderr=True), transient=True, redirect_stdout=False, redirect_stderr=False

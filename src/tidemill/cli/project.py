@@ -9,6 +9,16 @@ from tidemill.cli.app import Options, app, enter, open_project, project_home
 from tidemill.cli.output import print_json, say
 from tidemill.core.errors import BadInput
 from tidemill.core.words import counted
+lazy from tidemill.actions.actor import COMMAND_LINE
+lazy from tidemill.actions.apply import apply_files
+lazy from tidemill.actions.export import export_files, export_text
+lazy from tidemill.core.plan import DEFAULT_QUEUE
+lazy from tidemill.demo import run_demo
+lazy from tidemill.server.up import Server
+lazy from tidemill.server.worker import work
+lazy from tidemill.spec.files import check_project
+lazy from tidemill.spec.schema import project_schema
+lazy from tidemill.spec.starter import write_empty, write_starter
 
 Port = Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free one.")]
 Host = Annotated[str, typer.Option(help="The address to listen on.")]
@@ -21,8 +31,6 @@ def demo(
     host: Host = "127.0.0.1",
 ) -> None:
     """Start a sample shop, with all four stages running."""
-    from tidemill.demo import run_demo
-
     run_demo((Options.folder or Path("tidemill-demo")).resolve(), host, port)
 
 
@@ -31,8 +39,6 @@ def init(
     empty: Annotated[bool, typer.Option("--empty", help="Define nothing, to build in the web app.")] = False,
 ) -> None:
     """Write a starter project around the data files in this folder."""
-    from tidemill.spec.starter import write_empty, write_starter
-
     folder = (Options.folder or Path()).resolve()
     if empty:
         write_empty(folder)
@@ -53,8 +59,6 @@ def up(
     sql_port: Annotated[int | None, typer.Option(min=0, max=65535, help="Also speak the PostgreSQL protocol.")] = None,
 ) -> None:
     """Run the scheduler and the web app."""
-    from tidemill.server.up import Server
-
     with Server(project_home(), host, port, watch=watch, sql_port=sql_port) as server:
         server.serve()
 
@@ -64,9 +68,6 @@ def worker(
     queue: Annotated[list[str] | None, typer.Option(metavar="NAME", help="Serve this queue. May be repeated.")] = None,
 ) -> None:
     """Run the steps of a cluster."""
-    from tidemill.core.plan import DEFAULT_QUEUE
-    from tidemill.server.worker import work
-
     names = [name.strip() for each in queue or () for name in each.split(",") if name.strip()]
     work(project_home(), list(dict.fromkeys(names)) or [DEFAULT_QUEUE])
 
@@ -78,9 +79,6 @@ def apply(
 ) -> None:
     """Make the project files the running version."""
     open_project()
-    from tidemill.actions.actor import COMMAND_LINE
-    from tidemill.actions.apply import apply_files
-
     applied = apply_files(COMMAND_LINE, dry_run=dry_run, force=force)
     for change in applied.changes:
         sign, colour = SIGNS[change.verb]
@@ -102,8 +100,6 @@ def export(
 ) -> None:
     """Print all that is defined as one tidemill.yaml, without secrets."""
     actor, workspace = enter()
-    from tidemill.actions.export import export_files, export_text
-
     if write and not workspace.from_files:
         raise BadInput(f"The project files describe another workspace than {workspace.name}. Use --to DIR.")
     if not (write or to):
@@ -115,8 +111,6 @@ def export(
 @app.command()
 def check() -> None:
     """Check the project files. It needs no secrets, and changes nothing."""
-    from tidemill.spec.files import check_project
-
     project, warnings = check_project(project_home().project)
     for warning in warnings:
         say(warning, aside=True)
@@ -126,6 +120,4 @@ def check() -> None:
 @app.command()
 def schema() -> None:
     """Print the JSON Schema of tidemill.yaml, for an editor's completion."""
-    from tidemill.spec.schema import project_schema
-
     print_json(project_schema())

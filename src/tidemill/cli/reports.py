@@ -3,17 +3,23 @@
 import shutil
 from pathlib import Path
 from typing import Annotated, Any
+lazy import json
 
 import typer
 
 from tidemill.cli.app import AsJson, JobName, RunId, app, enter
 from tidemill.cli.output import first_line, local, print_json, print_table, say
+lazy from tidemill.actions.reports import preview_report, send_test
+lazy from tidemill.actions.search import search
+lazy from tidemill.store.queries.alerts import list_alerts
+lazy from tidemill.store.queries.runs import find_run
+lazy from tidemill.store.reports import report_file
 
 Folder = Annotated[Path, typer.Option("--out", metavar="DIR", help="Where to put it.")]
 
 
-@app.command(context_settings={"ignore_unknown_options": True})
-def search(
+@app.command("search", context_settings={"ignore_unknown_options": True})
+def search_index(
     job: JobName,
     text: Annotated[str, typer.Argument(metavar="TEXT")],
     filters: Annotated[list[str] | None, typer.Option("--filter", metavar="COLUMN=VALUE")] = None,
@@ -23,9 +29,6 @@ def search(
 ) -> None:
     """Search an index."""
     actor, workspace = enter()
-    import json
-
-    from tidemill.actions.search import search
 
     found = search(actor, workspace, job, text, filters or [], limit, offset)
     if as_json:
@@ -52,8 +55,6 @@ def preview(
 ) -> None:
     """Make a report and its message now, without delivering them."""
     actor, workspace = enter(apply=True)
-    from tidemill.actions.reports import preview_report, send_test
-
     if to:
         return say(f"Sent a test to {send_test(actor, workspace, job, to)}.")
     out.mkdir(parents=True, exist_ok=True)
@@ -67,9 +68,6 @@ def preview(
 def report(run: RunId, out: Folder = Path()) -> None:
     """Save a copy of the file that a delivery sent."""
     _, workspace = enter()
-    from tidemill.store.queries.runs import find_run
-    from tidemill.store.reports import report_file
-
     file = report_file(find_run(workspace, run))
     out.mkdir(parents=True, exist_ok=True)
     say(str(shutil.copy(file, out / f"run-{run}-{file.name}")))
@@ -79,8 +77,6 @@ def report(run: RunId, out: Folder = Path()) -> None:
 def alerts(as_json: AsJson = False) -> None:
     """List the latest alerts, and whether each has been sent."""
     _, workspace = enter()
-    from tidemill.store.queries.alerts import list_alerts
-
     found, zone = list_alerts(workspace), workspace.limits.timezone
     if as_json:
         print_json(found)

@@ -1,7 +1,7 @@
 """Commands that start and stop runs."""
 
 from datetime import date, datetime, timedelta
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 from zoneinfo import ZoneInfo
 
 import typer
@@ -10,18 +10,19 @@ from tidemill.cli.app import AsJson, JobName, RunId, app, enter
 from tidemill.cli.output import print_json, say
 from tidemill.core.errors import BadInput
 from tidemill.core.words import counted
-
-if TYPE_CHECKING:
-    from tidemill.actions.actor import Actor
-    from tidemill.store.models import Run, Workspace
+lazy from tidemill.actions import runs
+lazy from tidemill.actions.acknowledge import acknowledge_run
+lazy from tidemill.actions.actor import Actor
+lazy from tidemill.actions.runs import cancel_run, retry_run, run_job
+lazy from tidemill.cli.history import print_run
+lazy from tidemill.cli.waiting import wait_for
+lazy from tidemill.store.models import Run, Workspace
+lazy from tidemill.store.queries.jobs import find_job
+lazy from tidemill.store.queries.runs import describe_run, find_run
 
 
 def attend(actor: Actor, workspace: Workspace, run: Run, as_json: bool) -> None:
     """Waits for a run and its followers, prints it, and sets the exit status."""
-    from tidemill.cli.history import print_run
-    from tidemill.cli.waiting import wait_for
-    from tidemill.store.queries.runs import describe_run, find_run
-
     well = wait_for(actor, workspace, [run])
     described = describe_run(find_run(workspace, run.id))
     if as_json:
@@ -39,8 +40,6 @@ def run(
 ) -> None:
     """Run a job now, and wait for it and the jobs that follow it."""
     actor, workspace = enter(apply=True)
-    from tidemill.actions.runs import run_job
-
     attend(actor, workspace, run_job(actor, workspace, job, only=only), as_json)
 
 
@@ -52,8 +51,6 @@ def retry(
 ) -> None:
     """Run again what failed or was blocked in a run, as its job was then."""
     actor, workspace = enter(apply=True)  # the fix may be to a connection
-    from tidemill.actions.runs import retry_run
-
     attend(actor, workspace, retry_run(actor, workspace, run, step), as_json)
 
 
@@ -61,9 +58,6 @@ def retry(
 def cancel(run: RunId) -> None:
     """Cancel a run, with its processes and queries."""
     actor, workspace = enter()
-    from tidemill.actions.runs import cancel_run
-    from tidemill.cli.waiting import wait_for
-
     wait_for(actor, workspace, [found := cancel_run(actor, workspace, run)], quiet=True)
     found.refresh_from_db()
     say(f"Run {run} of {found.job.name} is {found.status}.")
@@ -73,8 +67,6 @@ def cancel(run: RunId) -> None:
 def ack(run: RunId) -> None:
     """Acknowledge a failed run, which takes it off the Failed tab."""
     actor, workspace = enter()
-    from tidemill.actions.acknowledge import acknowledge_run
-
     say(f"Run {run} of {acknowledge_run(actor, workspace, run).job.name} is acknowledged.")
 
 
@@ -87,10 +79,6 @@ def backfill(
 ) -> None:
     """Run a job for each of its slots in a past range, in order."""
     actor, workspace = enter(apply=not cancel)
-    from tidemill.actions import runs
-    from tidemill.cli.waiting import wait_for
-    from tidemill.store.queries.jobs import find_job
-
     if cancel:
         wait_for(actor, workspace, cancelled := runs.cancel_backfill(actor, workspace, job), quiet=True)
         return say(f"Cancelled {counted(len(cancelled), 'run')} of the backfill.")

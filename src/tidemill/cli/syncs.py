@@ -4,9 +4,11 @@ import shutil
 from contextlib import suppress
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
+lazy from ruamel.yaml import YAML
+lazy from ruamel.yaml.error import YAMLError
 
 from tidemill.cli.app import AsJson, JobName, RunId, app, enter
 from tidemill.cli.data import print_rows
@@ -14,10 +16,10 @@ from tidemill.cli.history import print_extracts
 from tidemill.cli.output import local, print_json, print_table, say
 from tidemill.cli.running import attend
 from tidemill.core.errors import BadInput, Conflict
-
-if TYPE_CHECKING:
-    from tidemill.steps.sync.position import Position
-    from tidemill.store.models import Workspace
+lazy from tidemill.actions import connections, cursors, extracts
+lazy from tidemill.actions.extracts import refetch_run
+lazy from tidemill.steps.sync.position import Position
+lazy from tidemill.store.models import Workspace
 
 extract = typer.Typer(help="Preview or download an extract.", no_args_is_help=True)
 cursor = typer.Typer(help="Show, set or reset a sync's cursors.", no_args_is_help=True)
@@ -37,8 +39,6 @@ Format = StrEnum("Format", ["parquet", "csv"])
 def refetch(run: RunId, as_json: AsJson = False) -> None:
     """Discard a sync's run, and fetch the same range again."""
     actor, workspace = enter(apply=True)
-    from tidemill.actions.extracts import refetch_run
-
     attend(actor, workspace, refetch_run(actor, workspace, run), as_json)
 
 
@@ -46,8 +46,6 @@ def refetch(run: RunId, as_json: AsJson = False) -> None:
 def list_extracts(run: RunId, as_json: AsJson = False) -> None:
     """List a run's extracts."""
     actor, workspace = enter()
-    from tidemill.actions import extracts
-
     found = extracts.list_extracts(actor, workspace, run)
     if as_json:
         print_json(found)
@@ -63,8 +61,6 @@ def preview_extract(
 ) -> None:
     """Print a page of its rows."""
     actor, workspace = enter()
-    from tidemill.actions import extracts
-
     page = extracts.preview_extract(actor, workspace, id, offset, limit)
     print_rows(page.rows.to_reader(), as_json)
     if not as_json and (end := page.offset + page.rows.num_rows) < page.extract.rows:
@@ -79,8 +75,6 @@ def download_extract(
 ) -> None:
     """Save it as Parquet or CSV."""
     actor, workspace = enter()
-    from tidemill.actions import extracts
-
     as_csv = format == "csv" if format else bool(file and file.suffix.lower() == ".csv")
     name, content = extracts.download_extract(actor, workspace, id, "csv" if as_csv else "parquet")
     target = file / name if file and file.is_dir() else file or Path(name)
@@ -97,8 +91,6 @@ def show_cursors(
 ) -> None:
     """Show where each table stands."""
     actor, workspace = enter()
-    from tidemill.actions import cursors
-
     _print_positions(cursors.view_cursors(actor, workspace, job, table), workspace, as_json)
 
 
@@ -108,8 +100,6 @@ def set_cursor(
 ) -> None:
     """Make the next run start from a value."""
     actor, workspace = enter(apply=True)
-    from tidemill.actions import cursors
-
     _print_positions(cursors.set_cursor(actor, workspace, job, table, value), workspace, as_json)
 
 
@@ -121,8 +111,6 @@ def reset_cursor(
 ) -> None:
     """Make the next run read everything."""
     actor, workspace = enter(apply=True)
-    from tidemill.actions import cursors
-
     cursors.reset_cursor(actor, workspace, job, table, rebuild=rebuild)
     say(f"The next run of {job} reads all of {table}{', and rebuilds its table' if rebuild else ''}.")
 
@@ -141,8 +129,6 @@ def _print_positions(positions: list[Position], workspace: Workspace, as_json: b
 def check_connection(name: Name) -> None:
     """Reach it, without sending or writing anything."""
     actor, workspace = enter(apply=True)
-    from tidemill.actions import connections
-
     say(f"{name}: {connections.check_connection(actor, workspace, name)}")
 
 
@@ -150,8 +136,6 @@ def check_connection(name: Name) -> None:
 def list_tables(name: Name, as_json: AsJson = False) -> None:
     """List a source's tables."""
     actor, workspace = enter(apply=True)
-    from tidemill.actions import connections
-
     tables = connections.list_tables(actor, workspace, name)
     if as_json:
         print_json(tables)
@@ -163,8 +147,6 @@ def list_tables(name: Name, as_json: AsJson = False) -> None:
 def list_columns(name: Name, table: Table, options: Options = "{}", as_json: AsJson = False) -> None:
     """List the columns of a source's table."""
     actor, workspace = enter(apply=True)
-    from tidemill.actions import connections
-
     columns = connections.list_columns(actor, workspace, name, table, _read_options(options))
     if as_json:
         print_json(columns)
@@ -178,16 +160,11 @@ def preview_table(
 ) -> None:
     """Print the first rows that a sync would fetch."""
     actor, workspace = enter(apply=True)
-    from tidemill.actions import connections
-
     rows = connections.preview_table(actor, workspace, name, table, _read_options(options), limit)
     print_rows(rows.to_reader(), as_json)
 
 
 def _read_options(text: str) -> dict[str, Any]:
-    from ruamel.yaml import YAML
-    from ruamel.yaml.error import YAMLError
-
     with suppress(YAMLError):
         if isinstance(options := YAML(typ="safe").load(text), dict):
             return options

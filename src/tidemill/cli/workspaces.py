@@ -6,6 +6,12 @@ import typer
 
 from tidemill.cli.app import AsJson, app, enter
 from tidemill.cli.output import first_line, local, print_json, print_table, say
+lazy from tidemill.actions import workspaces
+lazy from tidemill.actions.audit import read_audit
+lazy from tidemill.actions.workspaces import create_workspace
+lazy from tidemill.cli.waiting import deliver_requests
+lazy from tidemill.engine.housekeeping import tidy
+lazy from tidemill.store.database import current_home
 
 group = typer.Typer(help="List, add and delete workspaces.", no_args_is_help=True)
 app.add_typer(group, name="workspace")
@@ -27,8 +33,6 @@ def add_workspace(
 ) -> None:
     """Add one under the project's, or under that of `tidemill --workspace`."""
     actor, parent = enter()
-    from tidemill.actions.workspaces import create_workspace
-
     say(f"Added {create_workspace(actor, parent, name, timezone).name} under {parent.name}.")
 
 
@@ -36,11 +40,6 @@ def add_workspace(
 def delete_workspace(name: Name, yes: Annotated[bool, typer.Option("--yes", help="Do not ask.")] = False) -> None:
     """Delete one, with its jobs, history and embedded warehouse."""
     actor, _ = enter()
-    from tidemill.actions import workspaces
-    from tidemill.cli.waiting import deliver_requests
-    from tidemill.engine.housekeeping import tidy
-    from tidemill.store.database import current_home
-
     workspace = actor.workspace(name)
     if not yes:
         typer.confirm(f"Delete {name}, with its jobs, history and embedded warehouse?", abort=True, err=True)
@@ -59,8 +58,6 @@ def audit(
 ) -> None:
     """List who changed or did what, newest first."""
     actor, workspace = enter()
-    from tidemill.actions.audit import read_audit
-
     entries, zone = read_audit(actor, workspace, before=before, limit=limit, who=who), workspace.limits.timezone
     if as_json:
         print_json(entries)

@@ -9,13 +9,12 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime
 from decimal import Decimal
-from typing import Any, NamedTuple, Protocol, TypeVar, runtime_checkable
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import pyarrow as pa
 
 from tidemill.spec.sync_tables import SyncTable
 
-T = TypeVar("T", bound=SyncTable)
 Batches = Generator[pa.RecordBatch | pa.Table]
 Cursor = datetime | date | int | float | Decimal | str
 # Keeps a sum of keys within 64 bits.

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING, Any, Literal, cast
+from typing import Any, Literal, cast
 
 import msgspec
 
@@ -18,9 +18,8 @@ from tidemill.spec.connections.base import WAREHOUSE, Connection, Use, parse_con
 from tidemill.spec.connections.files import Files
 from tidemill.spec.models import Model
 from tidemill.storage import storage_of
-
-if TYPE_CHECKING:
-    from tidemill.warehouse.protocol import Warehouse
+lazy from tidemill.connectors.postgres.confined import confined_url
+lazy from tidemill.warehouse.protocol import Warehouse
 
 # Where a connection may lead past the address guard: anywhere, to its own host, or nowhere.
 Trust = Literal["all", "own", "none"]
@@ -97,8 +96,6 @@ class Workspace(msgspec.Struct, dict=True):
                 )
             connection = Files(path=str(self.home.outbox / name))
         if name in self.guarded and connection.kind == "postgres":
-            from tidemill.connectors.postgres.confined import confined_url
-
             connection = connection.model_copy(update={"url": confined_url(name, vars(connection)["url"])})
         return resolve_name(connection.connectors[use])(name, connection, self)
 

@@ -3,11 +3,8 @@
 from collections.abc import Hashable, Iterable, Mapping
 from graphlib import CycleError, TopologicalSorter
 from heapq import heapify, heappop, heappush
-from typing import TypeVar
 
 from tidemill.core.errors import BadInput
-
-T = TypeVar("T", bound=Hashable)
 
 
 class Cycle(BadInput):

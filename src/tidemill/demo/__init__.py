@@ -10,6 +10,11 @@ from tidemill.home import Home
 from tidemill.presence import DEFAULT_PORT
 from tidemill.server.up import PortTaken, Server
 from tidemill.spec.folder import PROJECT_FILE
+lazy from tidemill.actions import people
+lazy from tidemill.actions.actor import COMMAND_LINE
+lazy from tidemill.actions.apply import project_workspace
+lazy from tidemill.actions.runs import run_job
+lazy from tidemill.store.models import Role, User
 
 EMAIL = "demo@example.com"
 
@@ -38,12 +43,6 @@ def run_demo(folder: Path, host: str, port: int | None) -> None:
 
 def _begin() -> str:
     """Starts the syncs, so that nobody waits for the first slot. Returns the secret part of a sign-in link."""
-    from tidemill.actions import people
-    from tidemill.actions.actor import COMMAND_LINE
-    from tidemill.actions.apply import project_workspace
-    from tidemill.actions.runs import run_job
-    from tidemill.store.models import Role, User
-
     workspace = project_workspace()
     assert workspace
     user = User.objects.filter(email=EMAIL).first()

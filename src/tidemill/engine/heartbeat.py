@@ -3,11 +3,14 @@
 import logging
 import time
 
+lazy import httpx
+
 from tidemill.core.errors import Forbidden
 from tidemill.engine.duty import Duty
 from tidemill.engine.scheduler import Scheduler
 from tidemill.home import in_development
 from tidemill.store.models import Workspace
+lazy from tidemill.connectors import addresses, http
 
 log = logging.getLogger(__name__)
 PING_EVERY = 60
@@ -35,9 +38,6 @@ class Heartbeat(Duty):
 
 
 def _ping(url: str, guarded: bool) -> None:
-    import httpx
-
-    from tidemill.connectors import addresses, http
 
     try:
         with (

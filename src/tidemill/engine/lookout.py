@@ -20,6 +20,8 @@ from tidemill.store.models import Job, Run, Workspace
 from tidemill.store.queries.glances import glance_at
 from tidemill.store.queries.jobs import jobs_of
 from tidemill.store.runtime import runtime_of
+lazy from tidemill.steps.cache import freshness
+lazy from tidemill.warehouse.protocol import Table
 
 # For what is stale already, or could not be looked at.
 LOOK_AGAIN = timedelta(minutes=30)
@@ -138,11 +140,8 @@ def _old_tables(workspace: Workspace, now: datetime) -> list[datetime]:
 
 
 def _latest(workspace: Workspace, connection: str, model: str, wanted: Freshness) -> datetime | None:
-    from tidemill.steps.cache.freshness import latest  # Arrow is loaded only where freshness is stated
-    from tidemill.warehouse.protocol import Table
-
     with closing(runtime_of(workspace).warehouse(connection)) as warehouse:
-        return latest(wanted, warehouse, f"select * from {Table.named(model.lower()).sql}")
+        return freshness.latest(wanted, warehouse, f"select * from {Table.named(model.lower()).sql}")
 
 
 def _judge(workspace: Workspace, now: datetime, name: str, latest: datetime | None, limit: timedelta) -> datetime:

@@ -4,7 +4,6 @@ import socket
 import struct
 import threading
 from datetime import datetime
-from typing import TypeVar
 
 import msgspec
 
@@ -12,7 +11,6 @@ from tidemill.connectors.workspace import Workspace
 from tidemill.core.records import Outcome
 from tidemill.steps.order import Extract, WorkOrder
 
-T = TypeVar("T")
 LENGTH = struct.Struct("!I")
 # With the nursery: a verb, a worker's number, and for EXITED its exit code.
 NOTE = struct.Struct("!cii")

@@ -8,7 +8,7 @@ import time
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import count
-from typing import Any, TypeVar
+from typing import Any
 
 from tidemill.connectors.workspace import Workspace
 from tidemill.core.records import Outcome
@@ -28,9 +28,6 @@ ERRAND_SECONDS = 15
 STOP_SECONDS = 1.5
 # Steps of any other kind get a worker that has Arrow loaded.
 WITHOUT_DATA = ("python", "shell", "http")
-
-# What the pool's owner knows a step by.
-S = TypeVar("S")
 
 
 @dataclass(eq=False)
@@ -70,6 +67,8 @@ class Task[S]:
 
 
 class Pool[S]:
+    """`S` is what its owner knows a step by."""
+
     def __init__(self, home: Home, selector: selectors.BaseSelector, mark: str) -> None:
         """The selector's keys carry a function to call when they are ready; news then collects in `events`."""
         self.events: list[tuple[S, Event]] = []

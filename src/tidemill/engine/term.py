@@ -26,6 +26,7 @@ from tidemill.store.extracts import record_extracts, tag_overwritten
 from tidemill.store.ledger import Ledger
 from tidemill.store.models import Counter
 from tidemill.store.requests import take_requests
+lazy from tidemill.engine.cluster.remote import RemoteExecutor
 
 log = logging.getLogger(__name__)
 
@@ -51,8 +52,6 @@ class Term(ExitStack):
 
     def _choose_executor(self, home: Home, reserve: Reserve) -> Executor:
         if url := cluster.broker_url():
-            from tidemill.engine.cluster.remote import RemoteExecutor
-
             return RemoteExecutor(home, self.board, self._intake, self._waiter, url)
         return LocalExecutor(home, self.board, self._intake, self._waiter, reserve)
 

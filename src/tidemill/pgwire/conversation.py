@@ -3,7 +3,6 @@
 import re
 import struct
 from dataclasses import dataclass
-from typing import TypeVar
 
 from tidemill.actions.sql import MAX_LENGTH, Cancelled
 from tidemill.core.errors import Forbidden, TidemillError
@@ -17,7 +16,6 @@ from tidemill.pgwire.statements import Statements
 from tidemill.pgwire.types import TYPES, Column
 from tidemill.warehouse.protocol import CANCELLED, TOO_SLOW
 
-T = TypeVar("T")
 # A client that rests this long lets go of the warehouse.
 REST_SECONDS = 10.0
 MAX_PREPARED, MAX_PORTALS, MAX_KEPT = 2000, 16, 16_000_000

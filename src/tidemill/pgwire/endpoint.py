@@ -10,16 +10,13 @@ import threading
 import time
 from contextlib import closing, suppress
 from ipaddress import ip_address
-from typing import TYPE_CHECKING
 
 from django.db import connection
 
 from tidemill.core.errors import TidemillError
 from tidemill.pgwire.greeting import CancelRequest, Credentials, greet
 from tidemill.pgwire.messages import Channel, Fatal, report
-
-if TYPE_CHECKING:
-    from tidemill.pgwire.conversation import Conversation
+lazy from tidemill.pgwire.conversation import Conversation
 
 log = logging.getLogger(__name__)
 
@@ -95,8 +92,6 @@ class Endpoint(threading.Thread):
 
     def _converse(self, channel: Channel, credentials: Credentials) -> None:
         credentials.check()
-        from tidemill.pgwire.conversation import Conversation  # it loads Arrow
-
         if not self._seats.acquire(blocking=False):
             raise Fatal("53300", f"There are {MAX_CLIENTS} connections already. Close one and try again.")
         key = struct.pack("!ii", secrets.randbits(31), secrets.randbits(31))

@@ -6,11 +6,10 @@ import struct
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from tidemill.core.errors import TidemillError
 
-T = TypeVar("T")
 MAX_MESSAGE = 4_000_000
 # Before a client has signed in.
 MAX_GREETING = 10_000
@@ -61,7 +60,7 @@ class Body:
     def value(self) -> bytes | None:
         return None if (size := self.long()) == -1 else self.take(size)
 
-    def several(self, read: Callable[[], T]) -> list[T]:
+    def several[T](self, read: Callable[[], T]) -> list[T]:
         return [read() for _ in range(self.short())]
 
     def end(self) -> None:

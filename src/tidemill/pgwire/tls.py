@@ -8,6 +8,11 @@ from ipaddress import ip_address
 from pathlib import Path
 from urllib.parse import urlsplit
 
+lazy from cryptography import x509
+lazy from cryptography.hazmat.primitives import hashes
+lazy from cryptography.hazmat.primitives.asymmetric import ec
+lazy from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
+
 from tidemill.core.errors import BadInput
 from tidemill.home import Home
 
@@ -36,11 +41,6 @@ def tls_context(home: Home, host: str) -> ssl.SSLContext:
 
 
 def _make(certificate: Path, key: Path, host: str) -> None:
-    from cryptography import x509
-    from cryptography.hazmat.primitives import hashes
-    from cryptography.hazmat.primitives.asymmetric import ec
-    from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
-
     def named(name: str) -> x509.GeneralName:
         try:
             return x509.IPAddress(ip_address(name))

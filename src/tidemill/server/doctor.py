@@ -26,6 +26,7 @@ from tidemill.store.models import Alert, AuditEntry, Run
 from tidemill.store.queries.hosts import describe_hosts
 from tidemill.store.sealed import locked_connections
 from tidemill.store.vault import KEY_VARIABLE
+lazy from tidemill.engine.cluster import broker
 
 LITTLE_SPACE, TOO_LITTLE_SPACE = 1_000_000_000, 50_000_000
 CLOCK_SLACK, HOSTS_SLACK = 60, 2
@@ -123,8 +124,6 @@ def _cluster(home: Home) -> str:
     check_setup(home)
     if not (url := cluster.broker_url()):
         return "Steps run on the host that leads."
-    from tidemill.engine.cluster import broker
-
     broker.check(url)
     if not (workers := live_workers()):
         raise TidemillError("No worker is running, so no step starts. Start one with `tidemill worker`.")

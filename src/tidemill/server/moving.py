@@ -2,7 +2,7 @@
 
 import sqlite3
 from contextlib import closing
-from itertools import islice
+from itertools import batched
 
 from django.apps import apps
 from django.core.management.color import no_style
@@ -17,6 +17,9 @@ from tidemill.steps.sharing import share_files
 from tidemill.storage import VARIABLE, storage_of
 from tidemill.store.database import applied_migrations, open_state
 from tidemill.store.vault import KEY_VARIABLE
+lazy from tidemill.store.marking import require_own
+lazy from tidemill.store.models import Counter, Run, Workspace
+lazy from tidemill.store.sealed import locked_connections
 
 BATCH = 5000
 
@@ -29,10 +32,6 @@ def move_state(home: Home) -> int:
         raise BadInput(f"There is no state in {home.state} to move.")
     with alone(home, "move its state"):
         open_state(home, moving=True)
-        from tidemill.store.marking import require_own
-        from tidemill.store.models import Counter, Run, Workspace
-        from tidemill.store.sealed import locked_connections
-
         if applied_migrations("old") != applied_migrations():
             raise Conflict(f"Another release wrote this state. Run `tidemill jobs` once without {cluster.DATABASE}.")
         (storage := storage_of(home)).check()
@@ -72,7 +71,7 @@ def _copy(model: type[models.Model]) -> None:
     fields = model._meta.concrete_fields
     columns = ", ".join(connection.ops.quote_name(str(field.column)) for field in fields)
     rows = model._default_manager.using("old").values_list(*(field.attname for field in fields)).iterator(BATCH)
-    while batch := list(islice(rows, BATCH)):
+    for batch in batched(rows, BATCH, strict=False):
         # The session may not stay idle in its transaction, so a long table is read between statements that are short.
         with connection.cursor() as cursor, cursor.copy(f"COPY {model._meta.db_table} ({columns}) FROM STDIN") as copy:
             for row in batch:

@@ -8,12 +8,19 @@ from datetime import UTC, datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+lazy from django.db import transaction
+
 from tidemill import cluster, storage
 from tidemill.core.errors import BadInput, Conflict, TidemillError
 from tidemill.engine.lease import alone
 from tidemill.home import Home
 from tidemill.spec.folder import PROJECT_FILE
 from tidemill.warehouse import launch
+lazy from tidemill.actions.actor import COMMAND_LINE
+lazy from tidemill.actions.apply import apply_files, project_workspace
+lazy from tidemill.actions.export import export_files
+lazy from tidemill.store.models import Counter
+lazy from tidemill.store.sealed import locked_connections, reseal_plain_connections
 
 MANIFEST = "backup.json"
 
@@ -78,13 +85,6 @@ def _unpack(backup: Path, home: Home) -> None:
 
 def settle_in(home: Home) -> list[str]:
     """Once the restored state is open. Returns the connections whose secrets this key does not open."""
-    from django.db import transaction
-
-    from tidemill.actions.actor import COMMAND_LINE
-    from tidemill.actions.apply import apply_files, project_workspace
-    from tidemill.actions.export import export_files
-    from tidemill.store.models import Counter
-    from tidemill.store.sealed import locked_connections, reseal_plain_connections
 
     # A warehouse elsewhere has seen later revisions of this state, and would keep their models in the place of ours.
     Counter.objects.filter(name__in=(Counter.STATE, Counter.MARKED)).delete()

@@ -8,9 +8,12 @@ import socket
 import sys
 import threading
 from contextlib import ExitStack, suppress
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 from django.db import DatabaseError
+lazy from django.core.handlers.wsgi import WSGIHandler
+lazy from django.urls import get_resolver
+lazy from waitress.server import create_server
 
 from tidemill import cluster
 from tidemill.core.errors import BadInput, TidemillError
@@ -20,9 +23,21 @@ from tidemill.server.logs import greet, start_logging
 from tidemill.server.settings import waitress_settings, web_settings
 from tidemill.store.database import open_state
 from tidemill.warehouse import launch
-
-if TYPE_CHECKING:
-    from tidemill.pgwire.endpoint import Endpoint
+lazy from tidemill.actions import people
+lazy from tidemill.actions.actor import COMMAND_LINE
+lazy from tidemill.actions.apply import project_workspace
+lazy from tidemill.engine.cluster.setup import check_setup
+lazy from tidemill.engine.file_triggers import FileTriggers
+lazy from tidemill.engine.heartbeat import Heartbeat
+lazy from tidemill.engine.housekeeping import Housekeeping
+lazy from tidemill.engine.lookout import Lookout
+lazy from tidemill.engine.outbox import Outbox
+lazy from tidemill.engine.scheduler import Scheduler
+lazy from tidemill.pgwire.endpoint import Endpoint
+lazy from tidemill.pgwire.tls import tls_context
+lazy from tidemill.server.watcher import Watcher
+lazy from tidemill.store.hosts import live_hosts
+lazy from tidemill.store.models import Workspace
 
 log = logging.getLogger(__name__)
 
@@ -57,10 +72,6 @@ class Server(ExitStack):
                 announce(presence, self.url, self._watch)
             open_state(self._home, **web_settings(self._home, address))
 
-            from tidemill.actions.apply import project_workspace
-            from tidemill.engine.cluster.setup import check_setup
-            from tidemill.server.watcher import Watcher
-
             self._watcher = Watcher(self._home)
             if self._watch or project_workspace() is None:
                 self._watcher.apply()
@@ -71,13 +82,6 @@ class Server(ExitStack):
 
     def serve(self, welcome: str | None = None) -> None:
         """Until Ctrl-C or SIGTERM."""
-        from tidemill.engine.file_triggers import FileTriggers
-        from tidemill.engine.heartbeat import Heartbeat
-        from tidemill.engine.housekeeping import Housekeeping
-        from tidemill.engine.lookout import Lookout
-        from tidemill.engine.outbox import Outbox
-        from tidemill.engine.scheduler import Scheduler
-
         # The scheduler shares the interpreter with the pages, and should not wait long for its turn.
         sys.setswitchinterval(0.001)
         scheduler = Scheduler(self._home, url=self.url, watching=self._watch)
@@ -108,18 +112,11 @@ class Server(ExitStack):
         log.info("Stopping.")
 
     def _open_endpoint(self, resources: ExitStack, port: int) -> Endpoint:
-        from tidemill.pgwire.endpoint import Endpoint
-        from tidemill.pgwire.tls import tls_context
-
         listener = resources.enter_context(_listen(self._host, port, "--sql-port"))
         self._sql_port = listener.getsockname()[1]
         return Endpoint(listener, tls_context(self._home, self._host))
 
     def _serve_pages(self) -> None:
-        from django.core.handlers.wsgi import WSGIHandler
-        from django.urls import get_resolver
-        from waitress.server import create_server
-
         get_resolver().check()  # imports the pages now, rather than in the first visitor's time
         web = create_server(
             WSGIHandler(),
@@ -132,9 +129,6 @@ class Server(ExitStack):
         threading.Thread(target=web.run, name="web", daemon=True).start()
 
     def _welcome(self) -> str:
-        from tidemill.actions import people
-        from tidemill.actions.actor import COMMAND_LINE
-
         lines = [f"Tidemill is running at {self.url}. Ctrl-C stops it."]
         if self._endpoint:
             lines.append(
@@ -147,9 +141,6 @@ class Server(ExitStack):
         return "\n".join(lines)
 
     def _stop_warehouses(self) -> None:
-        from tidemill.store.hosts import live_hosts
-        from tidemill.store.models import Workspace
-
         with suppress(DatabaseError):  # they also leave by themselves
             for workspace in [] if live_hosts() else Workspace.objects.values_list("id", flat=True):
                 with suppress(OSError):

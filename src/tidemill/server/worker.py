@@ -12,6 +12,15 @@ from tidemill.presence import worker_limit
 from tidemill.server.logs import greet, start_logging
 from tidemill.store.database import open_state
 from tidemill.store.vault import KEY_VARIABLE
+lazy from tidemill.engine.cluster import broker
+lazy from tidemill.engine.cluster.agent import Agent
+lazy from tidemill.engine.cluster.membership import Membership
+lazy from tidemill.engine.cluster.setup import check_setup
+lazy from tidemill.engine.housekeeping import Trimming
+lazy from tidemill.spec.editions import code_hash
+lazy from tidemill.store.hosts import this_process
+lazy from tidemill.store.models import Host
+lazy from tidemill.store.sealed import locked_connections
 
 log = logging.getLogger(__name__)
 
@@ -25,16 +34,6 @@ def work(home: Home, queues: list[str]) -> None:
         raise BadInput(f"A worker is for a cluster, and needs {cluster.BROKER}. On one machine, `tidemill up` is all.")
     start_logging()
     open_state(home)
-
-    from tidemill.engine.cluster import broker
-    from tidemill.engine.cluster.agent import Agent
-    from tidemill.engine.cluster.membership import Membership
-    from tidemill.engine.cluster.setup import check_setup
-    from tidemill.engine.housekeeping import Trimming
-    from tidemill.spec.editions import code_hash
-    from tidemill.store.hosts import this_process
-    from tidemill.store.models import Host
-    from tidemill.store.sealed import locked_connections
 
     check_setup(home)
     if locked := locked_connections():

@@ -12,7 +12,6 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Pla
 from tidemill.core.durations import format_duration, parse_duration
 from tidemill.core.errors import BadInput, suggest
 
-T = TypeVar("T")
 Place = tuple[str | int, ...]
 
 
@@ -98,5 +97,6 @@ Lookback = Annotated[
     BeforeValidator(_lookback, json_schema_input_type=str | int),
     PlainSerializer(lambda value: value if isinstance(value, int) else format_duration(value), return_type=int | str),
 ]
+T = TypeVar("T")
 # A list that may be written as its only item: `after: shop`.
 Several = Annotated[list[T], BeforeValidator(lambda value: [value] if isinstance(value, str | dict) else value)]

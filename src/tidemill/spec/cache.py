@@ -5,6 +5,7 @@ from fnmatch import fnmatchcase
 from typing import Any, Self
 
 from pydantic import Field, model_validator
+lazy from sqlglot import exp
 
 from tidemill.core.errors import suggest
 from tidemill.core.graph import logical_order, reach
@@ -43,8 +44,6 @@ class Refresh(Definition):
         return bool(self.values or self.first or self.last or self.where)
 
     def check(self, model: str, cache: Cache | None) -> None:
-        from sqlglot import exp
-
         if not (cache and cache.partition):
             raise Mistake(f"{model} has no partition to choose from. Add one to its cache, or refresh all of it.")
         if self.where:

@@ -7,11 +7,9 @@ importing it, so the scheduler and the command line never load Arrow or a driver
 from functools import cache
 from importlib import import_module
 from importlib.metadata import entry_points
-from typing import TypeVar
 
 from tidemill.core.errors import BadInput, suggest
 
-T = TypeVar("T")
 BUILT_IN = (
     "connections.databases",
     "connections.files",

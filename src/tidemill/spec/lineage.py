@@ -5,14 +5,13 @@ A table of the warehouse is named `schema.table` in lower case; one elsewhere, `
 
 import re
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING
+
+lazy from sqlglot import exp
 
 from tidemill.spec import syntax
 from tidemill.spec.base import Mistake
 from tidemill.spec.connections.base import WAREHOUSE, Connection
-
-if TYPE_CHECKING:
-    from tidemill.spec.models import Model
+lazy from tidemill.spec.models import Model
 
 
 def qualified(table: str, connection: str) -> str:
@@ -96,8 +95,6 @@ def models_reading(table: str, column: str, models: Mapping[str, Model]) -> list
 
 def _uses(model: Model, table: str, column: str) -> tuple[bool, bool]:
     """Whether the model names the table's column, and whether a `*` passes it on."""
-    from sqlglot import exp
-
     try:
         statement = syntax.parse(model.sql, "duckdb")[0]
     except Mistake:

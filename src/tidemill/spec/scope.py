@@ -8,7 +8,7 @@ from tidemill.core.errors import suggest
 from tidemill.spec.base import Mistake
 from tidemill.spec.connections.base import Connection, Use
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # not lazy, since a dataclass would load it
     from tidemill.spec.models import Model
 
 PURPOSES: dict[Use, str] = {

@@ -4,13 +4,14 @@ import logging
 import re
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
+
+lazy import duckdb
+lazy import sqlglot
+lazy from sqlglot import Dialect, TokenType, exp
 
 from tidemill.spec.base import Mistake
 from tidemill.spec.connections.base import Connection
-
-if TYPE_CHECKING:
-    from sqlglot import exp
 
 DEFAULT_SCHEMAS = {"duckdb": "main", "postgres": "public", "sqlite": "main"}
 # Kept the same length, so that positions hold. sqlglot takes them for PostgreSQL's dollar quotes.
@@ -56,9 +57,6 @@ def quote_mark(dialect: str) -> str:
 @lru_cache(maxsize=1024)
 def parse(sql: str, dialect: str) -> tuple[exp.Expr, ...]:
     """The statements, which the caller must not change. A `Mistake`'s place is its line."""
-    import sqlglot
-    from sqlglot import exp
-
     logging.getLogger("sqlglot").setLevel(logging.ERROR)
     try:
         found = sqlglot.parse(PARAMETER.sub("_", sql), read=dialect if sqlglot.Dialect.get(dialect) else None)
@@ -71,8 +69,6 @@ def parse(sql: str, dialect: str) -> tuple[exp.Expr, ...]:
 
 
 def is_query(statement: exp.Expr) -> bool:
-    from sqlglot import exp
-
     queries = (exp.Query, exp.Values, exp.Pivot, exp.Describe, exp.Summarize, exp.Show)
     return isinstance(statement, queries) and not statement.find(exp.DML, exp.Into)
 
@@ -92,8 +88,6 @@ def only_query(sql: str, dialect: str) -> None:
 
 def _is_duckdb_query(sql: str) -> bool:
     """DuckDB knows syntax that sqlglot does not, and words its errors better."""
-    import duckdb
-
     try:
         with duckdb.connect() as parser:
             return [statement.type for statement in parser.extract_statements(sql)] == [duckdb.StatementType.SELECT]
@@ -107,8 +101,6 @@ def _is_duckdb_query(sql: str) -> bool:
 def without_semicolon(query: str, dialect: str) -> str:
     """A single query as it can stand inside another, on the same lines."""
     if ";" in query:
-        from sqlglot import Dialect, TokenType
-
         for token in Dialect.get_or_raise(dialect).tokenize(PARAMETER.sub("_", query)):
             if token.token_type == TokenType.SEMICOLON:
                 query = f"{query[: token.start]} {query[token.end + 1 :]}"
@@ -118,8 +110,6 @@ def without_semicolon(query: str, dialect: str) -> str:
 def parameter_in(query: str, dialect: str) -> tuple[str, int] | None:
     """The first parameter outside comments and quotes, and its line."""
     if PARAMETER.search(query):
-        from sqlglot import Dialect
-
         for token in Dialect.get_or_raise(dialect).tokenize(PARAMETER.sub("_", query)):
             if PARAMETER.match(query, token.start):
                 return query[token.start : token.end + 1], token.line
@@ -135,8 +125,6 @@ def table_name(table: exp.Table, dialect: str) -> str:
 
 def tables(statement: exp.Expr) -> list[exp.Table]:
     """Without table functions and the names of common table expressions."""
-    from sqlglot import exp
-
     return [
         table
         for table in statement.find_all(exp.Table)
@@ -145,8 +133,6 @@ def tables(statement: exp.Expr) -> list[exp.Table]:
 
 
 def _is_cte(table: exp.Table) -> bool:
-    from sqlglot import exp
-
     name, inside = table.name.lower(), table.find_ancestor(exp.CTE)
     node = table.parent
     while node:
@@ -161,8 +147,6 @@ def _is_cte(table: exp.Table) -> bool:
 
 def mentions(query: str, dialect: str) -> list[Mention]:
     """Where a query names tables, in order."""
-    from sqlglot import exp
-
     try:
         statements = parse(query, dialect)
     except Mistake:
@@ -185,8 +169,6 @@ def _span(parts: list[exp.Expr] | list[exp.Identifier]) -> tuple[int, int]:
 
 def effects(sql: str, dialect: str) -> Effects:
     """What a script reads and writes."""
-    from sqlglot import exp
-
     try:
         statements = parse(sql, dialect)
     except Mistake:
@@ -232,8 +214,6 @@ def _guess(sql: str, dialect: str) -> Effects:
 
 
 def _targets(statement: exp.Expr) -> list[exp.Table]:
-    from sqlglot import exp
-
     found = [node.this for node in statement.find_all(exp.Insert, exp.Update, exp.Delete, exp.Merge, exp.Into)]
     if isinstance(statement, exp.TruncateTable):
         found += statement.expressions

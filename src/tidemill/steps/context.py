@@ -5,16 +5,14 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import Any, Protocol
 
 from tidemill.connectors.workspace import Workspace
 from tidemill.spec.connections.base import WAREHOUSE
 from tidemill.steps.order import WorkOrder
 from tidemill.storage import Storage, storage_of
 from tidemill.storage.base import erase
-
-if TYPE_CHECKING:
-    from tidemill.warehouse.protocol import Warehouse
+lazy from tidemill.warehouse.protocol import Warehouse
 
 MAX_WARNINGS = 100
 

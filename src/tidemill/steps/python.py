@@ -11,16 +11,15 @@ from functools import cache
 from importlib import import_module, machinery
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
+lazy import asyncio
 
 from tidemill.core.errors import TidemillError, suggest
 from tidemill.spec.connections.base import WAREHOUSE
 from tidemill.spec.steps import PythonStep
 from tidemill.steps.context import Context
 from tidemill.steps.order import Result
-
-if TYPE_CHECKING:
-    from tidemill.steps.tables import Tables
+lazy from tidemill.steps.tables import Tables
 
 
 class StepContext:
@@ -54,8 +53,6 @@ class StepContext:
         return self.connection(WAREHOUSE)
 
     def connection(self, name: str) -> Tables:
-        from tidemill.steps.tables import Tables
-
         return Tables(self._context.warehouse(name), self._context.parameters)
 
 
@@ -67,8 +64,6 @@ def run(step: PythonStep, context: Context) -> Result:
         function, wants_context = _find(step.python)
         returned = function(StepContext(context)) if wants_context else function()
         if inspect.iscoroutine(returned):
-            import asyncio
-
             asyncio.run(returned)
         elif inspect.isgenerator(returned) or inspect.isasyncgen(returned):
             raise TidemillError(f"{step.python} has a yield, so calling it does nothing. Make it a plain function.")

@@ -8,6 +8,8 @@ from pathlib import Path
 from tidemill import cluster
 from tidemill.home import Home
 from tidemill.storage import Storage, storage_of
+lazy from tidemill.steps.index.generations import Generations
+lazy from tidemill.steps.index.shared import SharedGenerations
 
 log = logging.getLogger(__name__)
 
@@ -47,9 +49,6 @@ def _share_uploads(storage: Storage, folder: Path) -> None:
 
 
 def _share_index(home: Home, job: int) -> None:
-    from tidemill.steps.index.generations import Generations
-    from tidemill.steps.index.shared import SharedGenerations
-
     shared = SharedGenerations(home, job)
     if (own := Generations(home, job).current()) and not shared.current():
         draft = shared.draft(None)

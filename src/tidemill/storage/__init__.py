@@ -6,6 +6,7 @@ from importlib import import_module
 
 from tidemill.home import Home
 from tidemill.storage.base import VARIABLE, Entry, Storage
+lazy from tidemill.storage.shared import SharedStorage
 
 __all__ = ["VARIABLE", "Entry", "Storage", "preload", "storage_of"]
 
@@ -27,6 +28,4 @@ def _storage(home: Home, url: str, pid: int) -> Storage:
     """A fork must not use its parent's sockets."""
     if not url:
         return Storage(home)
-    from tidemill.storage.shared import SharedStorage
-
     return SharedStorage(home, url)

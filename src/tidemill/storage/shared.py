@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, suppress
 from functools import cached_property
 from pathlib import Path
-from typing import BinaryIO, Protocol, TypeVar
+from typing import BinaryIO, Protocol
 from urllib.parse import unquote
 
 from tidemill.core.errors import BadInput, TidemillError
@@ -16,9 +16,9 @@ from tidemill.storage.base import VARIABLE, Entry, Storage, erase
 from tidemill.storage.cache import Cache
 from tidemill.storage.drafts import replacing
 from tidemill.storage.mount import Mount
+lazy from tidemill.storage.s3 import Prefix
 
 AT_ONCE = 8
-T = TypeVar("T")
 
 
 class Place(Protocol):
@@ -116,8 +116,6 @@ class SharedStorage(Storage):
         if scheme == "file":
             return Mount(self._url, self.home)
         if scheme == "s3":
-            from tidemill.storage.s3 import Prefix
-
             return Prefix(self._url)
         raise BadInput(f"{VARIABLE} must be like s3://bucket/prefix or file:///mnt/tidemill.")
 

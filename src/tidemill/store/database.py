@@ -11,6 +11,9 @@ from urllib.parse import SplitResult, urlsplit
 import django
 from django.conf import settings
 from django.db import InterfaceError, InternalError, OperationalError, connection, connections
+lazy from django.db.migrations.executor import MigrationExecutor
+lazy from psycopg import ProgrammingError
+lazy from psycopg.conninfo import conninfo_to_dict
 
 from tidemill import cluster
 from tidemill.core.errors import BadInput
@@ -68,9 +71,6 @@ def _sqlite(home: Home) -> dict[str, Any]:
 
 
 def _postgres(url: str) -> dict[str, Any]:
-    from psycopg import ProgrammingError
-    from psycopg.conninfo import conninfo_to_dict
-
     try:
         options = PATIENCE | {"application_name": "tidemill"} | conninfo_to_dict(url)
     except ProgrammingError:  # its message may hold the password
@@ -115,8 +115,6 @@ def migrate(home: Home) -> None:
     with _migrating(home):
         if applied_migrations() - known:
             raise BadInput("A newer Tidemill wrote this project's state. Upgrade Tidemill to open it.")
-        from django.db.migrations.executor import MigrationExecutor
-
         if not is_shared():
             if (applied := applied_migrations()) and applied != known:
                 _keep_copy(home.state / f"state-{max(applied)}.db")

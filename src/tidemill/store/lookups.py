@@ -4,13 +4,11 @@ import json
 from collections.abc import Callable, Iterable
 from datetime import UTC, datetime
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
 from django.db import connection, models
 
 from tidemill.store.rows import Writer
-
-M = TypeVar("M", bound=models.Model)
 
 
 def aware(time: datetime) -> datetime:

@@ -8,17 +8,15 @@ import tempfile
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import msgspec
 from django.conf import settings
 from django.utils.crypto import salted_hmac
+lazy from cryptography.fernet import Fernet, InvalidToken, MultiFernet
 
 from tidemill.core.errors import BadInput, TidemillError
 from tidemill.home import Home, flush
-
-if TYPE_CHECKING:
-    from cryptography.fernet import MultiFernet
 
 KEY_VARIABLE = "TIDEMILL_SECRET_KEY"
 SHORTEST_KEY = 32
@@ -57,8 +55,6 @@ def write_keys(file: Path, keys: list[str], place: Callable[[Path, Path], None] 
 
 
 def _cipher() -> MultiFernet:
-    from cryptography.fernet import Fernet, MultiFernet
-
     keys = [settings.SECRET_KEY, *settings.SECRET_KEY_FALLBACKS]
     derived = (salted_hmac("vault", "cipher", key, algorithm="sha256").digest() for key in keys)
     return MultiFernet([Fernet(base64.urlsafe_b64encode(key)) for key in derived])
@@ -69,8 +65,6 @@ def seal(value: object) -> str:
 
 
 def unseal(sealed: str) -> Any:
-    from cryptography.fernet import InvalidToken
-
     try:
         return msgspec.json.decode(_cipher().decrypt(sealed))
     except InvalidToken:

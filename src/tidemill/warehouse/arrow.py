@@ -2,14 +2,12 @@
 
 from collections.abc import Iterator
 from decimal import Decimal
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pyarrow as pa
+lazy import pyarrow.parquet as pq
 
 from tidemill.warehouse.protocol import Parameters
-
-if TYPE_CHECKING:
-    import pyarrow.parquet as pq
 
 # How DuckDB writes an infinite date or timestamp, in days or ticks.
 INFINITE = {32: 2**31 - 1, 64: 2**63 - 1}

@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from datetime import UTC, datetime, timedelta
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 import pyarrow as pa
@@ -17,7 +17,6 @@ from tidemill.warehouse.protocol import Data, Parameters, Spelling, SqlError, Ta
 from tidemill.warehouse.records import ANY_TABLE, RECORDS, Build, Record
 from tidemill.warehouse.views import Views
 
-T = TypeVar("T")
 TABLES = f"""
     select table_schema || '.' || table_name from information_schema.tables
     where table_schema <> '{RECORDS.schema}' order by 1"""
@@ -90,7 +89,7 @@ class SqlWarehouse(ABC):
     def limit_reads(self, time: timedelta) -> None:
         self._read_limit = time
 
-    def awaiting_models(self, sql: str, work: Callable[[], T], again: bool = True) -> T:
+    def awaiting_models[T](self, sql: str, work: Callable[[], T], again: bool = True) -> T:
         """If the work misses a model, says what that is waiting for, or does it again if the wait is over."""
         try:
             return work()
@@ -121,7 +120,7 @@ class SqlWarehouse(ABC):
         if written:
             self.views.after_writing(written)
 
-    def _recorded(self, sql: str, run: Callable[[], T]) -> T:
+    def _recorded[T](self, sql: str, run: Callable[[], T]) -> T:
         """Runs statements that do not say what they write."""
         found = effects(sql, self.dialect)
         names = [name for name in found.writes if not name.startswith(f"{RECORDS.schema}.")]

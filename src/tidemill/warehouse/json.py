@@ -11,6 +11,7 @@ import msgspec
 import pyarrow as pa
 
 from tidemill.warehouse.arrow import in_pieces, values
+lazy from tidemill.warehouse.spelling import json_objects
 
 FEW_ROWS = 100
 _encoder = msgspec.json.Encoder(decimal_format="number", enc_hook=str)
@@ -55,8 +56,6 @@ def _objects(piece: pa.RecordBatch) -> bytes:
     if piece.num_rows <= FEW_ROWS:
         found = zip(*map(_json_values, piece.columns), strict=True)
         return _encode([dict(zip(names, row, strict=True)) for row in found])[1:-1]
-    from tidemill.warehouse.spelling import json_objects  # slow to load
-
     return json_objects([_encode(name).decode() for name in names], piece.columns)
 
 

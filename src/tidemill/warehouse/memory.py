@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 import duckdb
+lazy import pyarrow.parquet as pq
 
 from tidemill.warehouse.guard import Cursor
 from tidemill.warehouse.protocol import literal
@@ -65,8 +66,6 @@ class Memory:
         """And whether its rows are so long that DuckDB puts them aside, to read them all back at the commit."""
         if sum(Path(file).stat().st_size for file in files) < WORTH_HOLDING:
             return 0, False
-        import pyarrow.parquet as pq
-
         described = [pq.read_metadata(file) for file in files]
         groups = [file.row_group(n) for file in described for n in range(file.num_row_groups)]
         sizes = [group.total_byte_size for group in groups]

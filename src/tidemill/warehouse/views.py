@@ -6,15 +6,13 @@ still works towards the newest ones. `settle` compares them with what is there, 
 
 import re
 from collections.abc import Callable
-from typing import TYPE_CHECKING, ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple
 
 import msgspec
 
 from tidemill.warehouse.protocol import Busy, SqlError, Table
 from tidemill.warehouse.records import Record
-
-if TYPE_CHECKING:
-    from tidemill.warehouse.base import SqlWarehouse
+lazy from tidemill.warehouse.base import SqlWarehouse
 
 LOCK = "models"
 

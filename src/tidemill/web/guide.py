@@ -1,12 +1,10 @@
 """Leads an admin through a workspace that they found empty: source, sync, model, report."""
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from tidemill.spec.connections.base import WAREHOUSE, connection_kinds
 from tidemill.web.samples import select_all
-
-if TYPE_CHECKING:
-    from tidemill.web.visit import Visit
+lazy from tidemill.web.visit import Visit
 
 
 class Stop(NamedTuple):

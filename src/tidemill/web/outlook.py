@@ -5,7 +5,6 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 from tidemill.core.errors import BadInput
 from tidemill.core.forecast.changes import Effect, Expected
@@ -15,9 +14,7 @@ from tidemill.store.forecast.outlook import day_ahead, forecasts
 from tidemill.store.models import Workspace
 from tidemill.store.queries.glances import roster_of
 from tidemill.store.queries.jobs import find_job
-
-if TYPE_CHECKING:
-    from tidemill.web.when import When
+lazy from tidemill.web.when import When
 
 # A page updates by itself, so it need not wait for the newest answer.
 PATIENCE = 0.04

@@ -6,10 +6,11 @@ import threading
 from collections.abc import Iterator
 from datetime import datetime
 from tempfile import TemporaryFile
-from typing import IO, TYPE_CHECKING
+from typing import IO
 
 from django.db import connection as state
 from django.utils import timezone
+lazy import pyarrow as pa
 
 from tidemill.actions.actor import Actor
 from tidemill.actions.sql import Done, SqlSession
@@ -17,9 +18,8 @@ from tidemill.core.errors import BadInput, Conflict, TidemillError
 from tidemill.store.database import current_home
 from tidemill.store.models import Run, Workspace
 from tidemill.store.runtime import runtime_of
-
-if TYPE_CHECKING:
-    import pyarrow as pa
+lazy from tidemill.steps.deliver.formats import write_csv
+lazy from tidemill.steps.deliver.sections import Section
 
 log = logging.getLogger(__name__)
 
@@ -79,8 +79,6 @@ class Query:
             self.ended = timezone.now()
 
     def _keep(self, reader: pa.RecordBatchReader) -> None:
-        import pyarrow as pa
-
         batches, rows, size = [], 0, 0
         for batch in reader:
             fit = min(MOST_ROWS - rows, max((MOST_BYTES - size) * batch.num_rows // (batch.nbytes or 1), int(not rows)))
@@ -93,9 +91,6 @@ class Query:
 
     def as_csv(self, actor: Actor, workspace: Workspace) -> IO[bytes]:
         """Every row: a result that was cut is read again. The caller closes the file."""
-        from tidemill.steps.deliver.formats import write_csv
-        from tidemill.steps.deliver.sections import Section
-
         if self.rows is None:
             raise Conflict("This query has no rows to download.")
         file = TemporaryFile(dir=current_home().state)  # noqa: SIM115

@@ -2,12 +2,12 @@
 
 import re
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import msgspec
+lazy import pyarrow as pa
+lazy from pyarrow import types
 
-if TYPE_CHECKING:
-    import pyarrow as pa
+lazy from tidemill.warehouse.json import json_array
 
 # Each with how Arrow's names for it begin.
 TYPE_NAMES = {
@@ -44,8 +44,6 @@ def sample_of(table: pa.Table) -> Sample:
 
 def _type_name(kind: pa.DataType) -> str:
     """In the words of a table's `types`, not Arrow's."""
-    from pyarrow import types
-
     if types.is_dictionary(kind):
         return _type_name(kind.value_type)
     if types.is_decimal(kind):
@@ -57,8 +55,6 @@ def _type_name(kind: pa.DataType) -> str:
 
 def _cells(table: pa.Table) -> list[list[str | None]]:
     """As the API writes them, so with every digit."""
-    from tidemill.warehouse.json import json_array
-
     rows = msgspec.json.decode(b"".join(json_array(table.to_batches())), type=list[dict[str, msgspec.Raw]])
     return [[cell(bytes(value)) for value in row.values()] for row in rows]
 

@@ -5,6 +5,8 @@ import shutil
 from functools import partial
 from pathlib import Path
 
+lazy import chardet
+
 from tidemill.connectors.files.unpack import BLOCK
 from tidemill.connectors.scratch import scratch_file
 from tidemill.core.errors import TidemillError
@@ -25,8 +27,6 @@ def guess_encoding(path: Path) -> tuple[str, str]:
             block = b"\n".join(
                 [line for line in (block + file.readline(BLOCK)).splitlines() if not line.isascii()][:200]
             )
-    import chardet  # slow to load, and most files are ASCII
-
     encoding = (chardet.detect(block, include_encodings=ENCODINGS)["encoding"] or "utf-8").lower()
     word = re.search(r"\w{0,20}[^\0-\x7f]+\w{0,20}", block[:10_000].decode(encoding, "replace"))
     return encoding, word[0][:40] if word else ""

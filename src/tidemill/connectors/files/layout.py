@@ -6,16 +6,14 @@ import re
 from collections import Counter
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
+lazy from _csv import Reader
 
 from tidemill.connectors.reading import dates, numbers
 from tidemill.connectors.reading.cells import NULLS
 from tidemill.core.errors import TidemillError
 from tidemill.core.words import counted
 from tidemill.spec.connections.files import FileTable
-
-if TYPE_CHECKING:
-    from _csv import Reader
 
 DELIMITERS = ",;\t|"
 MAX_ROW = 32 << 20

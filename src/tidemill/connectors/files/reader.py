@@ -21,6 +21,7 @@ from tidemill.connectors.source import Batches
 from tidemill.core.errors import TidemillError
 from tidemill.spec.connections.files import FileTable
 from tidemill.warehouse.arrow import parquet_batches
+lazy from tidemill.connectors.files.workbook import sheet_as_csv
 
 
 class Piece(NamedTuple):
@@ -93,8 +94,6 @@ class Reader:
         table = self._table
         with about(file.name):
             if file.format == "xlsx":
-                from tidemill.connectors.files.workbook import sheet_as_csv  # slow to load
-
                 self._session.chooser.workbook = True
                 warn = self._fetch.report.warn
                 path = sheet_as_csv(

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any, cast
 
 from tidemill.connectors.files.folder import Entry, Folder, connect
 from tidemill.connectors.files.reader import Reader, about
@@ -16,9 +16,7 @@ from tidemill.connectors.workspace import Workspace
 from tidemill.core.errors import TidemillError, suggest
 from tidemill.core.words import counted
 from tidemill.spec.connections.files import Files, FileTable, data_stem
-
-if TYPE_CHECKING:
-    from tidemill.connectors.files.web import WebFolder
+lazy from tidemill.connectors.files.web import WebFolder
 
 
 class FilesSource:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, BinaryIO, cast
+from typing import BinaryIO, cast
 
 from tidemill.connectors.files.folder import Entry, Folder, path_matches
 from tidemill.connectors.files.local import LocalFolder
@@ -13,15 +13,11 @@ from tidemill.core.errors import TidemillError
 from tidemill.spec.connections.files import Files, inside
 from tidemill.spec.connections.uploads import Uploads
 from tidemill.storage import storage_of
-
-if TYPE_CHECKING:
-    from tidemill.connectors.files.source import FilesSource
-    from tidemill.storage.shared import SharedStorage
+lazy from tidemill.connectors.files.source import FilesSource
+lazy from tidemill.storage.shared import SharedStorage
 
 
 def connect(name: str, definition: Uploads, workspace: Workspace) -> FilesSource:
-    from tidemill.connectors.files.source import FilesSource
-
     return FilesSource(name, _definition(workspace), workspace, uploads_folder(name, workspace))
 
 

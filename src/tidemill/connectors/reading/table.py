@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 
@@ -22,8 +22,6 @@ from tidemill.connectors.reading.spool import Spool
 from tidemill.core.errors import TidemillError
 
 THREADS = min(os.cpu_count() or 1, 4)
-T = TypeVar("T")
-R = TypeVar("R")
 # Text cells, or JSON values.
 type Raw = pa.Array | list[Any] | parsing.Parsed
 # May be called again, for the same values.

@@ -9,7 +9,7 @@ from tidemill.warehouse.protocol import Warehouse
 
 def connect(name: str, definition: Spark, workspace: Workspace) -> Warehouse:
     try:
-        from tidemill.connectors.spark.warehouse import SparkWarehouse
+        from tidemill.connectors.spark.warehouse import SparkWarehouse  # noqa: PLC0415
     except ModuleNotFoundError:
         raise BadInput(f"'{name}' needs the Spark client. Install Tidemill with its [spark] extra.") from None
     return ready(SparkWarehouse(name, definition, workspace), name, workspace)

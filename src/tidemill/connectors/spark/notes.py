@@ -6,7 +6,6 @@ Of all that a plain Spark can store, only a view is replaced in one step, and ca
 import base64
 import hashlib
 import re
-from typing import TypeVar
 
 import msgspec
 
@@ -14,7 +13,6 @@ from tidemill.connectors.spark.link import Link
 from tidemill.connectors.spark.script import SPELLING, literal, quote
 from tidemill.warehouse.protocol import SqlError, Table
 
-T = TypeVar("T")
 NOTE = re.compile(r"(?m)^View Text: select /\* tidemill ([\w=-]+) \*/")
 
 

@@ -18,7 +18,7 @@ from tidemill.connectors.splitting import first_line
 from tidemill.connectors.workspace import Workspace
 from tidemill.core.errors import BadInput
 from tidemill.spec.connections.databases import Spark
-from tidemill.warehouse.base import SqlWarehouse, T
+from tidemill.warehouse.base import SqlWarehouse
 from tidemill.warehouse.protocol import Data, Parameters, SqlError, Table
 from tidemill.warehouse.records import RECORDS, Record, overlaid
 
@@ -128,7 +128,7 @@ class SparkWarehouse(SqlWarehouse):
         notes.remove(self._link, table)
         drop_storage(self._link, table, but=[])
 
-    def awaiting_models(self, sql: str, work: Callable[[], T], again: bool = True) -> T:
+    def awaiting_models[T](self, sql: str, work: Callable[[], T], again: bool = True) -> T:
         try:
             return super().awaiting_models(sql, work, again)
         except SqlError as error:

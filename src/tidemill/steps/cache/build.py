@@ -20,6 +20,7 @@ from tidemill.steps.order import Result
 from tidemill.warehouse.base import SqlWarehouse
 from tidemill.warehouse.protocol import Data, SqlError, Table
 from tidemill.warehouse.records import ANY_TABLE, Build, Record
+lazy from tidemill.steps.cache.mappings import fetched
 
 REFRESH_KEYS = ("full", "values", "from", "to", "where")
 # Runs that a person asked for always build.
@@ -50,8 +51,6 @@ def run(step: CacheStep, context: Context) -> Result:
 
 
 def _fetched(step: CacheStep, context: Context) -> list[Path]:
-    from tidemill.steps.cache.mappings import fetched  # slow to load, and few models need it
-
     return fetched(step, context)
 
 

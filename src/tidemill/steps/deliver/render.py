@@ -23,6 +23,8 @@ from tidemill.steps.order import Result
 from tidemill.warehouse.arrow import rows
 from tidemill.warehouse.json import as_text
 from tidemill.warehouse.protocol import Table
+lazy from tidemill.steps.deliver.chart import draw
+lazy from tidemill.steps.deliver.workbook import write_workbook
 
 SHOWN_ROWS, SHOWN_COLUMNS, SHOWN_LENGTH = 10, 8, 60
 
@@ -61,8 +63,6 @@ def render(step: RenderStep, context: Context, folder: Path) -> Letter:
     _write(report, sections(), folder / letter.file, letter, context)
     letter.size, letter.excerpts = (folder / letter.file).stat().st_size, [_excerpt(section) for section in done]
     if chart := report.chart:
-        from tidemill.steps.deliver.chart import draw
-
         letter.drawing = draw(chart, next(section for section in done if chart.query in (None, section.name)))
     (folder / LETTER).write_bytes(msgspec.json.encode(letter))
     return letter
@@ -70,8 +70,6 @@ def render(step: RenderStep, context: Context, folder: Path) -> Letter:
 
 def _write(report: Report, sections: Iterable[Section], path: Path, letter: Letter, context: Context) -> None:
     if report.format == "xlsx":
-        from tidemill.steps.deliver.workbook import write_workbook
-
         write_workbook(sections, path, letter.title, context.warn)
     elif report.format == "json":
         write_json(sections, path, by_name=bool(report.queries))

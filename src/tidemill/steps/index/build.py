@@ -116,7 +116,7 @@ def _add(writer: IndexWriter, layout: Layout, piece: pa.Table, rows: list[bytes]
             fields[f"phrases{number}"] = [None if not text or text.isascii() else text for text in texts]
         fields |= dict.fromkeys([f"text{number}", *([f"stem{number}"] if layout.stems else [])], texts)
     # As JSON, a document crosses into tantivy in one call.
-    documents = list(map(_document(tuple(fields)), *fields.values(), strict=False))
+    documents = list(map(_document(tuple(fields)), *fields.values(), strict=True))
     for line in _LINES.encode_lines(documents).decode().split("\n")[:-1]:
         writer.add_json(line)
 

@@ -6,6 +6,7 @@ from typing import ClassVar
 
 import pyarrow as pa
 from pyarrow import types as kinds
+lazy import duckdb
 
 from tidemill.core.errors import TidemillError
 from tidemill.steps.sync.types import JSON, TEXT, UUID, ZONED
@@ -91,8 +92,6 @@ class DuckDB(Dialect):
     def parse(self, name: str) -> pa.DataType | None:
         if not name.endswith(")") or not name.startswith(("STRUCT(", "MAP(")):
             return super().parse(name)
-        import duckdb  # slow to load, and most tables have no nested column
-
         fields = {field: self.parse(str(kind)) for field, kind in duckdb.sqltype(name).children}
         if any(kind is None for kind in fields.values()):
             return None

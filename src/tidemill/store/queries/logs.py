@@ -7,7 +7,6 @@ from concurrent.futures import Future, wait
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
 
 from tidemill.core.errors import TidemillError, Unreachable
 from tidemill.steps.log import format_lines, read_log
@@ -19,7 +18,6 @@ from tidemill.store.queries.runs import StepInfo
 # Seconds for which a storage that has failed is not asked again: a run may have thousands of logs.
 REST = 3
 PATIENCE = 2
-T = TypeVar("T")
 _failure = 0.0, ""
 _unanswered: Future[str | None] | None = None
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import timedelta
+from itertools import batched
 
 from tidemill.core.cron import Schedule
 from tidemill.core.outline import Outline
@@ -47,8 +48,8 @@ def sketches_of(versions: dict[int, int]) -> dict[int, Sketch]:
         job: known for job, version in versions.items() if (known := _known.get(job)) and known.version_id == version
     }
     missing = [version for job, version in versions.items() if job not in found]
-    for start in range(0, len(missing), BATCH):
-        for version in JobVersion.objects.filter(id__in=missing[start : start + BATCH]).select_related("job"):
+    for batch in batched(missing, BATCH, strict=False):
+        for version in JobVersion.objects.filter(id__in=batch).select_related("job"):
             found[version.job_id] = _known[version.job_id] = _sketch(version.job, version)
     return found
 

@@ -9,14 +9,13 @@ from tidemill.store.queries.jobs import find_job
 from tidemill.web.paging import window
 from tidemill.web.samples import cell
 from tidemill.web.visit import Visit, page
+lazy from tidemill.steps.index.search import MAX_DEPTH
 
 ROWS = 20
 
 
 @page
 def search(visit: Visit) -> HttpResponse:
-    from tidemill.steps.index.search import MAX_DEPTH
-
     indexes = {name: job for name, job in glance_at(visit.workspace).items() if job.sketch.outline.type == "index"}
     if not indexes:
         return visit.render("search.html", indexes=indexes)
