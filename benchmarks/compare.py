@@ -70,7 +70,9 @@ def cells(row, by_tool):
 def version(name, folder):
     found = distributions(path=[str(path) for path in folder.glob("lib/*/site-packages")])
     versions = {package.name.lower(): package.version for package in found}
-    return f"{name} {versions[name.lower()]}" + (f" (DuckDB {versions['duckdb']})" if "duckdb" in versions else "")
+    python = next(folder.glob("lib/python*")).name.removeprefix("python")
+    engine = f", DuckDB {versions['duckdb']}" if "duckdb" in versions else ""
+    return f"{name} {versions[name.lower()]} (Python {python}{engine})"
 
 
 def report(sitting):

@@ -3,6 +3,7 @@
 import ctypes
 import json
 import os
+import shutil
 import subprocess
 import sys
 import threading
@@ -25,6 +26,8 @@ INSTALLS = {
     "sqlalchemy==2.1.10 psycopg2-binary==2.9.13 pandas==3.1.2",
     "SQLMesh": "sqlmesh==0.236.4 duckdb==1.5.6",
 }
+# These, or what they need, have no build for a later Python.
+PYTHONS = dict.fromkeys(["Dagster", "dlt", "SQLMesh"], "python3.14")
 NO_TELEMETRY = {
     "DO_NOT_TRACK": "1",
     "DAGSTER_DISABLE_TELEMETRY": "1",
@@ -44,13 +47,15 @@ _opener = build_opener(ProxyHandler({}))
 
 def environment(name):
     """Its folder, built or brought up to date."""
-    folder, wanted = CACHE / name.lower(), INSTALLS[name]
+    folder, wanted, python = CACHE / name.lower(), INSTALLS[name], PYTHONS.get(name, sys.executable)
     stamp = folder / "installed"
     files = ("pyproject.toml", "constraints.txt") if name == "Tidemill" else ()
     recipe = wanted + "".join((ROOT / file).read_text() for file in files)
     if not stamp.exists() or stamp.read_text() != recipe:
         print(f"Installing {name} in {folder}", file=sys.stderr)
-        subprocess.run([sys.executable, "-m", "venv", folder], check=True)
+        if not shutil.which(python):
+            sys.exit(f"{name} needs {python} on the PATH. Install it, or leave out the peers with --alone.")
+        subprocess.run([python, "-m", "venv", "--clear", folder], check=True)
         subprocess.run([folder / "bin/python", "-m", "pip", "install", "-q", *wanted.split()], check=True, cwd=ROOT)
         stamp.write_text(recipe)
     return folder
