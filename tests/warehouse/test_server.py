@@ -3,9 +3,11 @@ import shutil
 import subprocess
 import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from decimal import Decimal
+from itertools import islice
 
 import psutil
 import pyarrow as pa
@@ -168,6 +170,20 @@ def test_rows_are_computed_only_as_they_are_read(home):
 def test_the_error_of_a_read_has_the_users_line(home, mistake):
     with session(home) as warehouse, pytest.raises(TidemillError, match="At line 4"):
         warehouse.read(f"\n\nselect 1,\n{mistake} from (values ('a')) v(x)").read_all()
+
+
+@pytest.mark.parametrize("batches", [0, 1])
+def test_a_read_that_is_dropped_stops_its_query(home, batches):
+    slow = "len(list_filter(range(id % 7 + 300), lambda x: md5(x::text || id) = 'x')) > 0"
+    with session(home) as warehouse:
+        warehouse.script("create table t as select range as id from range(10000000)")
+        rows = warehouse.read(f"select id from t where case when id < 400000 then true else {slow} end")
+        assert len(list(islice(rows, batches))) == batches
+        [server] = servers(home)
+        time.sleep(0.3)  # for DuckDB to get ahead, into the slow rows
+        del rows
+        assert warehouse.query("select 1 as n")["n"].to_pylist() == [1]
+        until(lambda: server.cpu_percent(0.5) < 5)
 
 
 def test_a_reader_that_pauses_keeps_its_rows_and_holds_up_no_writer(home):

@@ -109,10 +109,12 @@ class DuckDBWarehouse(SqlWarehouse):
         stream, seconds = next(self._streams), self._read_limit and self._read_limit.total_seconds()
         reply, body = self._call("read", parameters, stream=stream, sql=sql, data=self._offer(data), seconds=seconds)
         first = unpack(body)
-        return pa.RecordBatchReader.from_batches(first.schema, self._batches(stream, first, reply["more"]))
+        next(batches := self._batches(stream, first, reply["more"]))
+        return pa.RecordBatchReader.from_batches(first.schema, batches)
 
     def _batches(self, stream: int, first: pa.Table, more: bool) -> Iterator[pa.RecordBatch]:
         try:
+            yield None  # once started, it ends its stream even if nobody reads it
             yield from first.to_batches()
             while more:
                 reply, body = self._call("fetch", stream=stream)

@@ -235,6 +235,7 @@ class Session:
 
     def _end_stream(self, stream: int) -> None:
         if opened := self._streams.pop(stream, None):
+            opened.cursor.interrupt()  # or closing it would wait for the rows that are being computed ahead
             opened.resources.close()
 
     def _change(self, statement: duckdb.Statement, parameters: Parameters | None) -> int | None:
