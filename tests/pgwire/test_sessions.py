@@ -134,3 +134,13 @@ def test_connections_are_limited(served):
             held.enter_context(served.connect(sslmode="disable"))
         with pytest.raises(psycopg.OperationalError, match="100 connections"):
             served.connect()
+
+
+def test_a_cursor_that_failed_does_not_seem_to_have_ended(served):
+    with served.connect() as client:
+        late = "select 1 from range(3000001) where if(range < 3000000, true, error('late'))"
+        client.execute(f"declare rows cursor with hold for {late}")
+        with pytest.raises(psycopg.Error, match="late"):
+            client.execute("fetch all from rows")
+        with pytest.raises(psycopg.errors.ObjectNotInPrerequisiteState, match="has failed"):
+            client.execute("fetch all from rows")

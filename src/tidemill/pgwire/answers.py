@@ -20,20 +20,27 @@ class Answer:
         self.columns = None if rows is None else [column_of(field) for field in rows.schema]
         self._batches: Iterator[pa.RecordBatch] = iter(() if rows is None else rows)
         self._rest: pa.RecordBatch | None = None
+        # The cursor that it is a part of.
+        self._whole: Answer | None = None
+        self._failed = False
 
     def send(self, channel: Channel, formats: list[int], limit: int | None, check: Callable[[], None]) -> int:
         """Returns how many rows it sent. `check` raises if it must stop."""
-        sent, columns = 0, self.columns or []
+        sent, columns, whole = 0, self.columns or [], self._whole or self
+        if whole._failed:  # going on would skip rows, or look like their end
+            raise Refused("55000", "This cursor has failed or was cancelled. Close it, and run its query again.")
+        whole._failed = True
         for piece in self._pieces(limit):
             check()
             channel.write(data_rows(piece, columns, each_binary(formats, len(columns))))
             sent += piece.num_rows
+        whole._failed = False
         return sent
 
     def part(self, count: int | None) -> Answer:
         """The next rows, for FETCH."""
         part = Answer("FETCH {}")
-        part.columns, part._batches = self.columns, self._pieces(count)
+        part.columns, part._batches, part._whole = self.columns, self._pieces(count), self
         return part
 
     def hold_to(self, promised: list[Column] | None) -> None:
