@@ -218,3 +218,13 @@ def test_a_calculated_formula_gives_its_value(read):
         sheet.write_formula("B3", "=A3*2", value=4)
     assert read(data.getvalue(), "t.xlsx").to_pydict() == {"n": [0, 2], "twice": [0, 4]}
     assert read.fetch.report.warnings == []
+
+
+def test_an_array_formula_that_was_never_calculated_is_null_in_all_its_cells(read):
+    with xlsxwriter.Workbook(data := io.BytesIO()) as book:
+        sheet = book.add_worksheet()
+        sheet.write_row("A1", ["n", "twice"])
+        sheet.write_column("A2", [0, 2, 3])
+        sheet.write_array_formula("B2:B3", "{=A2:A3*2}")
+        sheet.write("B4", 0)
+    assert read(data.getvalue(), "t.xlsx").to_pydict() == {"n": [0, 2, 3], "twice": [None, None, 0]}
