@@ -37,6 +37,7 @@ def read(folder, text, **files):
             "add a line NO_SUCH_THING=... to .env",
         ),
         ("connections:\n  db:\n    kind: postgress", 3, "Did you mean 'postgres'?"),
+        ("connections:\n  db:\n    kind: embedded", 3, "one embedded warehouse"),
         ("workspace:\n  timezone: berlin", 2, "Did you mean 'Europe/Berlin'?"),
         ("workspace:\n  grid: 7m", 2, "must divide an hour"),
         ("models:\n  sales.daily:", 2, "Write it in models/sales/daily.sql"),

@@ -36,6 +36,10 @@ class ProjectFile(Definition):
                 "Give this one another name.",
                 *("connections", WAREHOUSE, "kind"),
             )
+        for name, connection in connections.items():
+            if name != WAREHOUSE and isinstance(connection, Embedded):
+                problem = f"A workspace has one embedded warehouse, named '{WAREHOUSE}'. Use that, and remove this."
+                raise Mistake(problem, "connections", name, "kind")
         with within("models"):
             models = resolve_models(self.models, connections)
         for index, recipient in enumerate(self.workspace.alerts):
