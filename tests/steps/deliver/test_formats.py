@@ -131,6 +131,12 @@ def test_what_a_sheet_cannot_hold_is_an_error_and_nothing_is_delivered(mill, mon
     assert not (mill.folder / "out").exists()
 
 
+def test_a_query_that_fails_late_leaves_no_half_of_a_report(mill):
+    with pytest.raises(TidemillError, match="too far"):
+        deliver(mill, "r.csv", query="select if(range < 3000000, range, error('too far')) from range(3000001)")
+    assert list(mill.folder.rglob("*.csv")) == []
+
+
 @pytest.mark.parametrize(
     ("options", "reason"),
     [

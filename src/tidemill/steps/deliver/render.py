@@ -34,7 +34,11 @@ def run(step: RenderStep, context: Context) -> Result:
     shutil.rmtree(folder, ignore_errors=True)
     if step.report.only_if and not _holds(step.report, context):
         return Result(skipped="Its condition does not hold")
-    letter = render(step, context, folder)
+    try:
+        letter = render(step, context, folder)
+    except Exception:
+        shutil.rmtree(folder, ignore_errors=True)  # half a report is of no use
+        raise
     if step.report.skip_empty and not letter.rows:
         shutil.rmtree(folder)
         return Result(rows=0, skipped="There are no rows to send")
