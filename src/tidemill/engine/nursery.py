@@ -151,7 +151,8 @@ def _nurse(scheduler: int, kinds: Iterable[str], modules: Iterable[str] = ()) ->
         import_module(module)
     gc.freeze()  # or each worker's first collection would copy all the memory that they share
     gc.enable()
-    Nursery(socket.socket(fileno=scheduler)).serve()
+    with socket.socket(fileno=scheduler) as line:
+        Nursery(line).serve()
 
 
 def main() -> None:
