@@ -32,7 +32,8 @@ COMMANDS = (
 
 def main() -> None:
     # Or imports, and a page of thousands of jobs, would set off one full collection after another.
-    gc.set_threshold(100_000, 20, 20)
+    # Rarer still, they would let a server's ended runs pile up, and then stall it.
+    gc.set_threshold(100_000, 2, 2)
     status = 1
     atexit.register(lambda: _leave(status))  # the first to be registered runs last
     try:
