@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from tests.support.sources import Heard
 from tidemill.core.errors import TidemillError
 
 ALL = [1, 2, 3, 4, 5]
@@ -106,3 +107,20 @@ def test_paging_never_stops_short_in_silence(ids, reply, paginate, message):
 def test_an_error_in_disguise_is_not_an_empty_table(ids, reply, records, message):
     with pytest.raises(TidemillError, match=message):
         ids(lambda asked: reply, records=records)
+
+
+@pytest.mark.parametrize("body", [b'{"data": [{"id": 1}]', b'{"data": [{"id": 1}]} {"data": []}', b'{"data": [{id}]}'])
+def test_a_reply_that_only_starts_as_json_is_refused(ids, body):
+    with pytest.raises(TidemillError, match="did not answer with sound JSON"):
+        ids(lambda asked: (200, {}, body), records="data")
+
+
+def test_each_page_shows_as_progress_before_the_next_is_asked_for(ids):
+    events, report = [], Heard()
+    report.progress = lambda text, rows, fraction: events.append(rows)
+    ids(
+        lambda asked: events.append("asked") or by_url(asked),
+        request={"report": report},
+        paginate={"next_url": "next"},
+    )
+    assert events[:6] == ["asked", 2, "asked", 4, "asked", 5]

@@ -52,7 +52,9 @@ def _records_key(document: dict[str, msgspec.Raw], table: str) -> str:
 
 def split(data: bytes, path: str | None, table: str) -> Split:
     """Without a path, the records are looked for. Raises `msgspec.DecodeError` for what is not JSON."""
-    value = msgspec.json.decode(data, type=msgspec.Raw)
+    # An object that is about to be taken apart is checked by that, which saves a pass.
+    taken_apart = path and path != ITSELF and data.startswith(b"{")
+    value = msgspec.Raw(data) if taken_apart else msgspec.json.decode(data, type=msgspec.Raw)
     if path is None:
         path = _records_key(_fields(value), table) if _opens(value, b"{") else ITSELF
     if path == ITSELF or _opens(value, rb"\[\s*\]"):

@@ -25,6 +25,14 @@ class Parsed(NamedTuple):
     values: Callable[[], list[Any]]
 
 
+class Trial(NamedTuple):
+    lines: bytes
+    # They have no number that Arrow would round.
+    safe: bool
+    shape: pa.DataType
+    batch: pa.RecordBatch | None
+
+
 class Irregular(Exception):
     """The values have no one shape."""
 
@@ -36,32 +44,40 @@ class Parser:
         self._shape = pa.null()
         self._regular = True
 
-    def parse(self, lines: bytes, decoded: Callable[[], list[dict[str, Any]]]) -> pa.RecordBatch | None:
-        """None if these records must be read in Python."""
-        if not self._regular or pc.match_substring_regex(pa.array([lines]), LONG_FRACTION)[0].as_py():
+    def try_out(self, lines: bytes) -> Trial:
+        """With the shape known so far. It learns nothing, so other threads can do it ahead."""
+        shape = self._shape
+        safe = self._regular and not pc.match_substring_regex(pa.array([lines]), LONG_FRACTION)[0].as_py()
+        return Trial(lines, safe, shape, _read(lines, shape) if safe else None)
+
+    def settle(self, trial: Trial, decoded: Callable[[], list[dict[str, Any]]]) -> pa.RecordBatch | None:
+        """In the records' order. None if they must be read in Python."""
+        if not (self._regular and trial.safe):
             return None
-        if (batch := self._read(lines)) is None:
+        batch = trial.batch if trial.shape is self._shape else _read(trial.lines, self._shape)
+        if batch is None:
             try:
                 self._shape = _shape(decoded(), self._shape)
-                batch = self._read(lines)
+                batch = _read(trial.lines, self._shape)
             except Irregular:
                 pass
             self._regular = batch is not None
         return batch if batch is not None and all(map(_is_exact, batch.columns)) else None
 
-    def _read(self, lines: bytes) -> pa.RecordBatch | None:
-        if self._shape == pa.null() or not self._shape.num_fields:
-            return None
-        try:
-            table = arrow_json.read_json(
-                pa.BufferReader(lines),
-                arrow_json.ReadOptions(use_threads=False, block_size=len(lines) + 16),
-                arrow_json.ParseOptions(pa.schema(_for_arrow(self._shape)), True, "error"),
-            )
-            table.validate(full=True)
-        except pa.ArrowException:
-            return None
-        return table.combine_chunks().to_batches()[0]
+
+def _read(lines: bytes, shape: pa.DataType) -> pa.RecordBatch | None:
+    if shape == pa.null() or not shape.num_fields:
+        return None
+    try:
+        table = arrow_json.read_json(
+            pa.BufferReader(lines),
+            arrow_json.ReadOptions(use_threads=False, block_size=len(lines) + 16),
+            arrow_json.ParseOptions(pa.schema(_for_arrow(shape)), True, "error"),
+        )
+        table.validate(full=True)
+    except pa.ArrowException:
+        return None
+    return table.combine_chunks().to_batches()[0]
 
 
 def _shape(values: list[Any], known: pa.DataType, depth: int = 0) -> pa.DataType:

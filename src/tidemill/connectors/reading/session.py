@@ -12,9 +12,9 @@ import pyarrow as pa
 
 from tidemill.connectors.reading import records
 from tidemill.connectors.reading.choices import Chooser
-from tidemill.connectors.reading.parsing import Parsed, Parser
+from tidemill.connectors.reading.parsing import Parsed, Parser, Trial
 from tidemill.connectors.reading.spool import Spool
-from tidemill.connectors.reading.table import Chunk, Raw, read_table
+from tidemill.connectors.reading.table import Chunk, Raw, in_order, read_table
 from tidemill.connectors.source import Batches, Fetch
 from tidemill.core.errors import TidemillError
 from tidemill.home import Home
@@ -47,16 +47,17 @@ class Session:
         self._parser = Parser()
         self._spellings: dict[str, str] = {}
         self._keys: dict[str, str] = {}
+        self._rows = 0
 
     def close(self) -> None:
         self._file.close()
 
     def batches(self, chunks: Iterable[Chunk], *, steady: bool) -> Batches:
         """`steady` says that the first rows seldom differ in type from the rest."""
-        report, limit = self.fetch.report, self.fetch.limit
+        limit = self.fetch.limit
 
         def progress(rows: int) -> bool:
-            report.progress("Reading", rows=rows, fraction=self.fetch.fraction)
+            self._report(rows)
             return limit is None or rows < limit
 
         restart = self.fetch.restart if steady and limit is None else None
@@ -78,8 +79,11 @@ class Session:
     def record_batches(self, pages: Iterable[list[Any]]) -> Batches:
         """From pages of JSON records, which are decoded or `msgspec.Raw`."""
         self.fetch.sparse = True
+        # A preview should not ask for further pages just to keep threads busy.
+        each = in_order if self.fetch.limit is None else map
         try:
-            yield from self.batches(map(self._record_chunk, self._gathered(pages)), steady=False)
+            trials = each(self._parser.try_out, self._gathered(pages))
+            yield from self.batches(map(self._record_chunk, trials), steady=False)
         except RecursionError:
             problem = f"Its values are nested over {records.MAX_DEPTH} levels deep. Check the brackets."
             raise TidemillError(problem) from None
@@ -91,20 +95,25 @@ class Session:
             ready = isinstance(page[0], msgspec.Raw) and all(map(_OBJECT, page))
             gathered.append(records.encoder.encode_lines(page if ready else list(map(records.as_object, page))))
             count, size = count + len(page), size + len(gathered[-1])
+            self._report(self._rows + len(page))  # a slow source takes long to fill a chunk
             if size >= CHUNK_BYTES or count >= (self.fetch.limit or CHUNK_BYTES):
                 yield b"".join(gathered)
                 gathered, count, size = [], 0, 0
         if gathered:
             yield b"".join(gathered)
 
-    def _record_chunk(self, lines: bytes) -> Chunk:
-        stored = self._spool.keep(lines)
-        decoded = cache(partial(_decode, lines))
+    def _report(self, rows: int) -> None:
+        self._rows = max(self._rows, rows)
+        self.fetch.report.progress("Reading", rows=self._rows, fraction=self.fetch.fraction)
+
+    def _record_chunk(self, trial: Trial) -> Chunk:
+        stored = self._spool.keep(trial.lines)
+        decoded = cache(partial(_decode, trial.lines))
 
         def column(key: str) -> list[Any]:
             return records.columns_of(decoded(), [key])[key]
 
-        batch = self._parser.parse(lines, decoded)
+        batch = self._parser.settle(trial, decoded)
         keys = records.keys_of(decoded()) if batch is None else batch.schema.names
         for key in keys:
             if key not in self._keys:

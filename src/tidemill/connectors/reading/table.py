@@ -54,7 +54,7 @@ def read_table(
 
     whole: dict[str, Finding] = {}
     parts, rows, guess = [], 0, None
-    for part in _in_order(survey, chunks):
+    for part in in_order(survey, chunks):
         for name, finding in part.findings.items():
             whole[name] = whole.get(name, Finding()) + finding
         if hopeful:
@@ -70,7 +70,7 @@ def read_table(
     if not hopeful:
         if restart:
             restart()
-        yield from _in_order(partial(_finish, chooser=chooser, choices=choices), parts)
+        yield from in_order(partial(_finish, chooser=chooser, choices=choices), parts)
 
 
 def _put_aside(batch: pa.RecordBatch, spool: Spool) -> Callable[[], pa.RecordBatch]:
@@ -128,7 +128,7 @@ def _is_stale(finding: Finding, own: pa.DataType, choice: Choice) -> bool:
     return bool(finding.doubt and choice.way != next(iter(finding.ways))) or not types.can_recast(own, choice.type)
 
 
-def _in_order[T, R](work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+def in_order[T, R](work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
     """Like `map`, with no more items taken than the threads can work on."""
     with ThreadPoolExecutor(THREADS) as pool:
         pending: deque[Future[R]] = deque()
