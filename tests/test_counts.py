@@ -5,7 +5,7 @@ import math
 import re
 import subprocess
 import sys
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import psutil
@@ -80,6 +80,23 @@ def test_no_page_asks_more_as_jobs_steps_and_runs_grow(project):
     # Once its lists are full, a page does little more for each further job.
     each = {page: more / 100 for page, more in growth("calls", full, many).items()}
     assert {page: calls for page, calls in each.items() if calls > CALLS_FOR_A_JOB.get(page, 2)} == {}
+
+
+def test_no_list_of_runs_reads_more_as_history_grows(project):
+    filters = ["", "tab=running", "tab=failed", "tab=failed&job=job", "status=cancelled", "job=job", "user=1"]
+    filters += ["job=job&status=failed", "stage=index", f"tab=failed&after={10**18}", "from=2020-01-01&to=2020-01-01"]
+    pages = [f"/w/main/runs?{query}" for query in filters] + ["/w/main/", "/w/main/jobs/job/history"]
+
+    def work(runs):
+        record(project, "job", [datetime.now(UTC) - timedelta(days=40)] * runs)
+        return {page: found["work"] for page, found in count(project, "pages", *pages).items()}
+
+    project.define(f"jobs: {{job: {{steps: {{{chain(1)}}}}}}}")
+    project("run", "job")
+    project("user", "add", "owner@example.com", "--role", "owner", "--password-stdin", stdin=f"{PASSWORD}\n")
+    project.write("token", project("token", "create", "owner@example.com").stdout.strip())
+    before, after = work(20_000), work(20_000)
+    assert {page: (before[page], after[page]) for page in pages if after[page] > before[page] + 50} == {}
 
 
 def test_a_step_in_a_chain_costs_one_commit(project):

@@ -1,10 +1,11 @@
-"""Counts Tidemill's calls, and its statements to the state. A program of its own, since a process opens one state."""
+"""Counts Tidemill's calls, its statements, and SQLite's work. A program of its own: a process opens one state."""
 
 import json
 import sys
 import threading
 import time
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from profiling.tracing import Profile
 
@@ -50,10 +51,12 @@ def visit(browser, address):
     for thread in threading.enumerate():  # the profiler would count their calls too
         if thread.name in ("forecast", "day ahead"):
             thread.join()
+    ticks = []
+    connection.connection.set_progress_handler(partial(ticks.append, None), 100)
     with statements() as seen, Profile() as profile:
         assert browser.get(address).status_code == 200, address
     written = (each for each in profile.getstats() if not isinstance(each.code, str))  # those in C have only a name
-    return {"statements": len(seen), "calls": sum(each.callcount for each in written)}
+    return {"statements": len(seen), "calls": sum(each.callcount for each in written), "work": len(ticks)}
 
 
 def run(home, job):

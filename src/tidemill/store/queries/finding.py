@@ -6,7 +6,9 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Any
 
-from django.db.models import F, Q, QuerySet
+from django.core.exceptions import EmptyResultSet
+from django.db import connection
+from django.db.models import BooleanField, F, Q, QuerySet
 from django.db.models.expressions import RawSQL
 
 from tidemill.core.outline import Facet
@@ -52,9 +54,11 @@ def search_runs(search: Search, limit: int | None, before: int | None = None, af
     upper = _first_id(search.until + DISORDER, newest) if search.until else newest + 1
     upper = upper if before is None else min(upper, before)
 
-    def first(runs: QuerySet[Any], lower: int = lower, upper: int = upper, by: str = "id") -> list[int]:
+    def first(
+        runs: QuerySet[Any], lower: int = lower, upper: int = upper, by: str = "id", index: str = ""
+    ) -> list[int]:
         ids = runs.filter(**{f"{by}__gt": lower, f"{by}__lt": upper}).values_list("id", flat=True)
-        return sorted(ids.order_by(f"-{by}" if after is None else by)[:limit], reverse=True)
+        return sorted(_through(index, ids.order_by(f"-{by}" if after is None else by)[:limit]), reverse=True)
 
     runs = _matching(search)
     if search.under_way or search.status in ACTIVE:
@@ -62,14 +66,29 @@ def search_runs(search: Search, limit: int | None, before: int | None = None, af
     if search.id is not None or search.user is not None:
         return first(runs)
     in_order = runs.filter(workspace__in=search.workspaces)
-    if search.to_review or not (search.status or search.tags or search.jobs is not None):
+    if search.to_review:
+        # SQLite must see that the index suits before it is given any parameter.
+        return first(in_order.filter(RawSQL("status = 'failed'", (), BooleanField())), index="runs_to_review")
+    if not (search.status or search.tags or search.jobs is not None):
         return first(in_order)
     if search.jobs is None or search.jobs[FEW_JOBS:]:
         # Asking each of many jobs is slow, and needless if the nearest runs fill the page.
         near = (max(lower, upper - NEAREST), upper) if after is None else (lower, min(upper, lower + NEAREST))
         if len(found := first(in_order, *near)) == limit:
             return found
-    return first(runs.filter(ENDED if search.status else Q(), job__in=_jobs_to_ask(search)))
+    of_jobs = runs.filter(job__in=_jobs_to_ask(search))
+    return first(of_jobs.filter(ENDED), index="runs_by_outcome") if search.status else first(of_jobs)
+
+
+def _through(index: str, ids: QuerySet[Any]) -> list[int]:
+    """Left to itself, SQLite may take a whole index for as good as a partial one."""
+    if not index or connection.vendor != "sqlite":
+        return list(ids)
+    try:
+        sql, parameters = ids.query.sql_with_params()
+    except EmptyResultSet:  # as when a bound is beyond any id
+        return []
+    return [id for (id,) in fetch(sql.replace('FROM "store_run"', f'FROM "store_run" INDEXED BY {index}'), parameters)]
 
 
 def _matching(search: Search) -> QuerySet[Any]:
