@@ -1,6 +1,8 @@
 import signal
 import time
+from contextlib import closing
 
+import psycopg
 import pytest
 import redis
 
@@ -8,6 +10,7 @@ from tests.support.cluster import WAREHOUSE, Cluster
 from tests.support.programs import until
 from tests.support.project import is_alive, step
 from tidemill.engine.cluster.broker import Publisher
+from tidemill.store.postgres.base import WRITE_LOCK
 from tidemill.warehouse.records import RECORDS
 
 PROJECT = f"""
@@ -198,6 +201,21 @@ def test_a_standby_serves_pages_takes_over_and_adopts_what_is_running(cluster):
     ] == before
     assert second.run("query")["status"] == "succeeded"
     assert "Traceback" not in first.log + second.log + worker.log
+
+
+def test_a_host_that_freezes_amid_a_batch_of_statements_loses_its_turn(pair):
+    """Its session is not idle, so PostgreSQL itself never ends it."""
+    cluster, server, _ = pair
+    with closing(psycopg.connect(cluster.database)) as frozen, closing(psycopg.connect(cluster.database)) as other:
+        frozen.execute("set idle_in_transaction_session_timeout = '5s'")
+        frozen.execute("select pg_advisory_xact_lock(%s)", [WRITE_LOCK])
+        for link in (frozen.pgconn, other.pgconn):
+            link.enter_pipeline_mode()
+            link.send_query_params(b"select 1", [])
+            link.flush()
+        assert server.run("query")["status"] == "succeeded"
+        left = {pid for (pid,) in cluster.state("select pid from pg_stat_activity")}
+        assert (frozen.info.backend_pid in left, other.info.backend_pid in left) == (False, True)
 
 
 def test_a_worker_that_is_told_to_stop_finishes_its_steps_unless_told_twice(cluster):

@@ -8,7 +8,9 @@ from django.db import DatabaseError, transaction
 from tidemill.engine.duty import Duty
 from tidemill.engine.lease import Deposed
 from tidemill.store import hosts
+from tidemill.store.lookups import fetch
 from tidemill.store.models import Counter, Host
+lazy from tidemill.store.postgres.base import END_FROZEN_WRITER
 
 
 class Membership(Duty):
@@ -21,6 +23,7 @@ class Membership(Duty):
         self._is_healthy = is_healthy
 
     def perform(self) -> None:
+        fetch(END_FROZEN_WRITER)
         if self._is_healthy():
             hosts.beat(self.host)
 

@@ -20,6 +20,12 @@ SESSION = {
 }
 # Or a crash could undo the record of a step that has started, and its slot would fire again.
 DURABLE = "SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'"
+# That timeout misses a session that froze in the middle of a batch of statements, since it counts as active.
+END_FROZEN_WRITER = f"""
+    SELECT pg_terminate_backend(pid) FROM pg_stat_activity JOIN pg_locks USING (pid)
+    WHERE datname = current_database() AND usename = current_user AND wait_event_type = 'Client'
+      AND state = 'active' AND query_start < now() - interval '{SESSION["idle_in_transaction_session_timeout"]}'
+      AND locktype = 'advisory' AND granted AND (classid::int8 << 32 | objid::int8) = {WRITE_LOCK}"""
 
 
 class _Text(StrDumperUnknown):
