@@ -23,9 +23,9 @@ class Membership(Duty):
         self._is_healthy = is_healthy
 
     def perform(self) -> None:
-        fetch(END_FROZEN_WRITER)
         if self._is_healthy():
             hosts.beat(self.host)
+        fetch(END_FROZEN_WRITER)
 
     def enter(self) -> None:
         hosts.beat(self.host)

@@ -20,7 +20,7 @@ SESSION = {
 }
 # Or a crash could undo the record of a step that has started, and its slot would fire again.
 DURABLE = "SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'"
-# That timeout misses a session that froze in the middle of a batch of statements, since it counts as active.
+# The idle timeout misses a session that froze amid a batch of statements, since that counts as active.
 END_FROZEN_WRITER = f"""
     SELECT pg_terminate_backend(pid) FROM pg_stat_activity JOIN pg_locks USING (pid)
     WHERE datname = current_database() AND usename = current_user AND wait_event_type = 'Client'
