@@ -198,6 +198,7 @@ def test_init_writes_a_project_that_runs_as_it_is(project):
     project.write("more/2027.csv", "zip\n01220\n")
     project.write(".hidden/skip.csv", "a\n1\n")
     project("init")
+    project("connection", "test", "outbox")
     assert project.json("run", "load")["rows"] == 2
     assert project.json("sql", "from raw.sales_2027_final, raw.t_2027") == [{"id": 1, "amount": 2.5, "zip": "01220"}]
     assert "already has a tidemill.yaml" in project("init", status=2).stderr

@@ -72,6 +72,7 @@ def write_starter(folder: Path) -> dict[str, str]:
     if not found:
         (folder / "data").mkdir(exist_ok=True)
         (folder / "data" / "example.csv").write_text(EXAMPLE)
+    (folder / "reports").mkdir(exist_ok=True)  # or `tidemill doctor` would fail a new project's outbox
     tables = found or {"example": "data/example.csv"}
     # JSON's quoting is YAML's too.
     lines = [f"        {name}: {{path: {json.dumps(path, ensure_ascii=False)}}}" for name, path in tables.items()]
